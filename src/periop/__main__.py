@@ -1,0 +1,3 @@
+from periop.cli import main
+
+main()
