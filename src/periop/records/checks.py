@@ -1,0 +1,269 @@
+"""The checks that every row passes on its way in, whatever its source."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+import polars as pl
+
+from periop.errors import InputError
+from periop.records import choices, numbers, problems, times
+from periop.records.conventions import Conventions
+from periop.records.problems import KEPT, LEFT_EMPTY, LINE, SET_ASIDE
+from periop.records.schema import PRECISION, UNREAD, Column, Table, precision_of
+
+OVERFLOW = "_overflow"
+"""Not empty where a row has more cells than its header."""
+NOTE_LIMIT = 16 * 2**20
+
+_NULLS = ["", "NULL", "null", "\\N", "#N/A"]
+# "NA" can be sodium, so these blank only the columns that are not a row's subject.
+_BLANKS = [*_NULLS, "NA", "N/A", "n/a", "NaN", "nan", "NaT", "-", "--", "?", "."]
+_UNKNOWNS = ["none", "na", "unknown", "unk", "not recorded", "not known", "missing"]
+_SCIENTIFIC = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
+
+
+@dataclass(frozen=True)
+class Checked:
+    """One batch of a file. `read` equals the rows kept plus `set_aside`."""
+
+    rows: pl.DataFrame
+    problems: pl.DataFrame
+    unread: pl.DataFrame
+    read: int
+
+    @property
+    def set_aside(self) -> int:
+        return self.read - len(self.rows)
+
+
+@dataclass
+class Checker:
+    """Turns one file's batches, whose columns already have our names, into rows of a table."""
+
+    conventions: Conventions
+    zone: str = "UTC"
+    source_zone: str | None = None
+    units: Mapping[str, str] = field(default_factory=dict)
+    ends_share_date: bool = False
+    """Start and end take their date from one column, so an end that reads earlier is on the next day."""
+    clocks: set[str] = field(default_factory=set, init=False)
+    """The kinds of time seen: "wall" without an offset, "offset" with one."""
+    sent: set[str] = field(default_factory=set, init=False)
+    """The stored columns that the file supplies."""
+
+    @property
+    def table(self) -> Table:
+        return self.conventions.table
+
+    def check(self, batch: pl.DataFrame) -> Checked:
+        given = self._trimmed(batch)
+        faults = _Faults(self.conventions, given)
+        if OVERFLOW in given.columns:
+            reason = "has more cells than the header; put quotes round a value that holds the separator"
+            faults.add(given[OVERFLOW].is_not_null(), None, reason, SET_ASIDE)
+        read: dict[str, pl.Series] = {}
+        for column in self.table.columns:
+            if column.name in given.columns:
+                values = given[column.name]
+                if column.required and values.has_nulls():
+                    faults.add(values.is_null(), column.name, "is empty, and is required", SET_ASIDE)
+                read |= getattr(self, f"_{column.kind}")(column, values, faults)
+                if column.name == "unit" and "_unit" in read:
+                    read["unit"] = read["unit"].fill_null(read["_unit"])
+        rows = given.with_columns(**read)
+        rows = self._completed(rows, given, faults)
+
+        listed = problems.joined(faults.found)
+        if faults.rejected is None:
+            return Checked(rows, listed, UNREAD.schema(self.zone).to_frame(), len(given))
+        return Checked(rows.filter(~faults.rejected), listed, self._unread(rows, faults.rejected), len(given))
+
+    def _trimmed(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """Text without its padding, blanks as nulls, and no empty rows."""
+        columns = {column.name: column for column in self.table.columns}
+        trimmed = []
+        for name, dtype in batch.drop(LINE).schema.items():
+            column = columns.get(name)
+            kind = column.kind if column else "text"
+            if (kind == "time" and dtype in (pl.Date, pl.Datetime)) or (
+                kind == "number" and dtype.is_numeric()
+            ):
+                trimmed.append(pl.col(name).fill_nan(None) if dtype.is_float() else pl.col(name))
+                continue
+            text = pl.col(name).cast(pl.String)
+            if kind == "prose":
+                trimmed.append(pl.when(text.str.contains(r"\S")).then(text.str.replace_all(r"\r\n?", "\n")))
+                continue
+            text = text.str.strip_chars()
+            blanks = _NULLS if name == self.table.subject else _BLANKS
+            blank = (text.str.len_bytes() <= 4) & text.is_in(blanks)
+            trimmed.append(pl.when(~blank).then(text))
+        filled = pl.any_horizontal(pl.exclude(LINE).is_not_null())
+        return batch.lazy().with_columns(trimmed).filter(filled).collect()
+
+    def _id(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
+        if not values.str.contains(r'[.+"]').any():
+            return {column.name: values}
+        damaged = values.str.contains(_SCIENTIFIC)
+        if damaged.any():
+            row = faults.given.filter(damaged).row(0, named=True)
+            raise InputError(
+                f'{self.conventions.where(column.name)}, row {row[LINE]}: "{row[column.name]}" is an ID that '
+                "a spreadsheet turned into a number, and its digits are gone.\n"
+                "Export the file again with this column formatted as text."
+            )
+        # ="007" is how exports protect zeros from Excel; 731.0 is an ID that passed through a float.
+        bare = values.str.replace(r'^="(.*)"$', "$1")
+        return {column.name: bare.str.replace(r"^(\d+)\.0$", "$1") if column.kind == "id" else bare}
+
+    _code = _id
+
+    def _text(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
+        if column.name == "outcome":
+            values = values.str.to_lowercase().str.replace_all(r"[\s/-]+", "_")
+        return {column.name: values.str.to_uppercase() if column.name == "definition" else values}
+
+    def _prose(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
+        long = values.str.len_bytes() > NOTE_LIMIT
+        faults.add(long, column.name, f"is longer than the limit of {NOTE_LIMIT >> 20} MiB", SET_ASIDE)
+        return {column.name: values}
+
+    def _time(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
+        parsed = times.parse(values, self.conventions.date_order, past=column.name == "birth_date")
+        timed = parsed["local"].is_not_null() & ~parsed["dated"]
+        if (timed & parsed["utc"]).any():
+            self.clocks.add("offset")
+        if column.name != "birth_date" and (timed & ~parsed["utc"]).any():
+            self.clocks.add("wall")
+        instant, precision = times.place(parsed, self.zone, self.source_zone)
+        unread = instant.is_null() & values.is_not_null()
+        if unread.any():
+            placeholder = unread & times.open_ended(values)
+            reason = "is a placeholder date" + ("" if column.required else "; read as open-ended or not set")
+            faults.add(placeholder, column.name, reason, SET_ASIDE if column.required else LEFT_EMPTY)
+            unread = faults.unreadable(
+                column, unread & ~placeholder, "a date or time, such as 2026-03-25 14:30"
+            )
+            precision = precision.scatter(unread.arg_true(), "unreadable")
+        reason = (
+            f"is repeated or skipped by a clock change in {self.source_zone or self.zone}; known to an hour"
+        )
+        faults.add(precision == "hour", column.name, reason, KEPT)
+        return {column.name: instant, precision_of(column.name): precision}
+
+    def _number(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
+        decimal = partial(self.conventions.decimal, column.name)
+        parsed = numbers.parse(values, decimal, self.conventions.doubt_points)
+        number, read = parsed["number"], {}
+        if column.unit:
+            unit = parsed["unit"].fill_null(self.units.get(column.name, column.unit)).str.to_lowercase()
+            number = number * unit.replace_strict(
+                numbers.FACTORS[column.unit], default=None, return_dtype=pl.Float64
+            )
+        elif parsed["unit"].null_count() < len(parsed):
+            read["_unit"] = parsed["unit"]
+        faults.unreadable(column, number.is_null() & values.is_not_null(), "a number")
+        if column.bounds:
+            low, high = column.bounds
+            outside = ~number.is_between(low, high).fill_null(True)
+            reason = f"is outside {low:g} to {high:,.0f} {column.unit or ''}".rstrip()
+            faults.add(outside, column.name, reason, LEFT_EMPTY)
+            number = number.set(outside, None)
+        return read | {column.name: number}
+
+    def _choice(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
+        meanings = {text: choices.meaning(column, text) for text in values.drop_nulls().unique()}
+        meant = values.replace_strict(meanings, default=None, return_dtype=pl.String)
+        expected = f"one of {', '.join(choices.accepted(column))}; a mapping's `values` can translate it"
+        faults.unreadable(column, meant.is_null() & values.is_not_null(), expected)
+        meant = meant == "true" if column.kind == "flag" else meant.replace("", None)
+        return {column.name: meant.cast(column.dtype(self.zone))}
+
+    _flag = _choice
+
+    def _completed(self, rows: pl.DataFrame, given: pl.DataFrame, faults: "_Faults") -> pl.DataFrame:
+        """Rules that span columns, and the columns that the file lacks."""
+        table, schema = self.table, self.table.schema(self.zone)
+        if "_unit" in rows.columns and "unit" not in rows.columns:
+            rows = rows.with_columns(unit="_unit")
+        if "asa" in given.columns:
+            marked = given["asa"].str.contains(r"(?i)[\div][ -]?e\b")
+            if marked.any():
+                stated = pl.col("emergency") if "emergency" in rows.columns else pl.lit(None, pl.Boolean)
+                rows = rows.with_columns(emergency=pl.coalesce(stated, pl.when(marked).then(True)))
+        if table.time and table.end and table.end in rows.columns:
+            early = times.latest(table.end) < pl.col(table.time)
+            if self.ends_share_date:
+                end = pl.col(table.end)
+                rows = rows.with_columns(pl.when(early).then(end.dt.offset_by("1d")).otherwise(end))
+            backwards = rows.select(early).to_series().fill_null(False)
+            faults.add(backwards, table.end, f"is before {table.time}", LEFT_EMPTY)
+            rows = rows.with_columns(
+                pl.when(~backwards).then(table.end).alias(table.end),
+                pl.when(backwards)
+                .then(pl.lit("unreadable", PRECISION))
+                .otherwise(precision_of(table.end))
+                .alias(precision_of(table.end)),
+            )
+        extras = [name for name in given.columns if name not in schema and not name.startswith("_")]
+        self.sent |= {*extras, *(name for name in schema if name in rows.columns)}
+        rows = rows.with_columns(
+            pl.lit(None, schema[name]).alias(name) for name in schema if name not in rows
+        )
+        if table.name == "medications":
+            rows = rows.with_columns(pl.col("status").fill_null("given"), pl.col("copy").fill_null(0))
+            self.sent |= {"status", "copy"}
+        if table.name == "stays":
+            rows = rows.with_columns(pl.col("kind").fill_null("inpatient"))
+        return rows.select(*schema, *extras, LINE)
+
+    def _unread(self, rows: pl.DataFrame, rejected: pl.Series) -> pl.DataFrame:
+        schema = UNREAD.schema(self.zone)
+        if "patient_id" not in rows.columns:
+            return schema.to_frame()
+        fields = {"patient_id": pl.col("patient_id"), "table": pl.lit(self.table.name)}
+        if self.table.subject:
+            fields["subject"] = pl.col(self.table.subject)
+        if self.table.time:
+            fields |= {
+                "time": pl.col(self.table.time),
+                "time_precision": pl.col(precision_of(self.table.time)),
+            }
+        unread = rows.filter(rejected & pl.col("patient_id").is_not_null())
+        return unread.select(fields.get(name, pl.lit(None)).cast(schema[name]).alias(name) for name in schema)
+
+
+@dataclass
+class _Faults:
+    """The problems of one batch, and which of its rows they set aside."""
+
+    conventions: Conventions
+    given: pl.DataFrame
+    found: list[pl.DataFrame] = field(default_factory=list)
+    rejected: pl.Series | None = None
+
+    def add(self, where: pl.Series, column: str | None, reason: str, action: str) -> None:
+        if not where.any():
+            return
+        where = where.fill_null(False)
+        # A row that is set aside is listed once, for its first fault.
+        fresh = where if self.rejected is None else where & ~self.rejected
+        fields: dict[str, str | pl.Expr] = {
+            "file": self.conventions.origin,
+            "table": self.conventions.table.name,
+        }
+        if column:
+            fields["column"] = self.conventions.headers.get(column, column)
+            fields["value"] = pl.col(column).cast(pl.String).str.head(200)
+        self.found.append(problems.listed(self.given.filter(fresh), reason=reason, action=action, **fields))
+        if action == SET_ASIDE:
+            self.rejected = where if self.rejected is None else where | self.rejected
+
+    def unreadable(self, column: Column, where: pl.Series, expected: str) -> pl.Series:
+        """Lists values that could not be read, and returns those that do not merely say "unknown"."""
+        needed = column.required or column.strict
+        if where.any() and not needed:
+            where = where & ~self.given[column.name].cast(pl.String).str.to_lowercase().is_in(_UNKNOWNS)
+        self.add(where, column.name, f"is not {expected}", SET_ASIDE if needed else LEFT_EMPTY)
+        return where.fill_null(False)

@@ -1,0 +1,89 @@
+"""What one file means by 03/04/2026 and by 1,500, settled from the whole file and never guessed."""
+
+import calendar
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import polars as pl
+
+from periop.errors import InputError
+from periop.records import numbers, times
+from periop.records.schema import Table
+
+
+@dataclass
+class Conventions:
+    table: Table
+    origin: str
+    """The file's name, for messages."""
+    batches: Callable[[], Iterable[pl.DataFrame]]
+    """Reads the file again, which only a doubtful value makes necessary."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """What the file calls each column."""
+    given_order: times.DateOrder | None = None
+    given_decimal: numbers.DecimalMark | None = None
+    points_are_decimal: bool | None = None
+    """True for a workbook, False for a file with semicolons, where a point may mark thousands."""
+
+    def where(self, column: str) -> str:
+        return f'{self.origin}, column "{self.headers.get(column, column)}"'
+
+    def _texts(self, kind: str) -> Iterator[tuple[str, pl.Series]]:
+        for batch in self.batches():
+            for column in self.table.columns:
+                if column.kind == kind and batch.schema.get(column.name) == pl.String:
+                    yield column.name, batch[column.name].drop_nulls().str.strip_chars()
+
+    def date_order(self) -> times.DateOrder:
+        return self.given_order or self._order_shown
+
+    @cached_property
+    def _order_shown(self) -> times.DateOrder:
+        shown: dict[str, tuple[str, str]] = {}
+        for name, text in self._texts("time"):
+            days = text.str.extract(f"({times.NUMERIC_DATE})").drop_nulls().unique(maintain_order=True)
+            for day in days:
+                first, second = (int(part) for part in re.findall(r"\d+", day)[:2])
+                if first != second and 1 <= min(first, second) <= 12 and max(first, second) <= 31:
+                    order = "dmy" if first > 12 else "mdy" if second > 12 else "either"
+                    shown.setdefault(order, (name, day.strip(" T,:")))
+        fix = 'Add `date_order = "dmy"` or `"mdy"` to the mapping, or give --date-order.'
+        if "dmy" in shown and "mdy" in shown:
+            (name, day_first), (_, month_first) = shown["dmy"], shown["mdy"]
+            raise InputError(
+                f'{self.where(name)}: "{day_first}" has the day first, but "{month_first}" has the month '
+                f"first. Correct the file. If only a few rows are wrong: {fix}"
+            )
+        if shown.keys() == {"either"}:
+            name, day = shown["either"]
+            first, second = (int(part) for part in re.findall(r"\d+", day)[:2])
+            raise InputError(
+                f'{self.where(name)}: "{day}" could be {first} {calendar.month_name[second]} or {second} '
+                f"{calendar.month_name[first]}, and no row settles it.\n{fix}"
+            )
+        return "mdy" if "mdy" in shown else "dmy"
+
+    @cached_property
+    def _marks_shown(self) -> set[numbers.DecimalMark]:
+        return {mark for _, text in self._texts("number") for mark in numbers.marks_shown(text)}
+
+    @property
+    def doubt_points(self) -> bool:
+        return self.given_decimal == "," or self.points_are_decimal is False
+
+    def decimal(self, column: str, example: str) -> numbers.DecimalMark:
+        if self.given_decimal:
+            return self.given_decimal
+        if "." in example and self.points_are_decimal:
+            return "."
+        if len(self._marks_shown) == 1:
+            return next(iter(self._marks_shown))
+        if "." in example and not self._marks_shown and not self.doubt_points:
+            return "."
+        raise InputError(
+            f'{self.where(column)}: "{example}" could be {example.replace(",", ".")} or '
+            f"{re.sub('[.,]', '', example)}, and the other rows do not settle it.\n"
+            'Add `decimal = "."` or `","` to the mapping, or give --decimal.'
+        )

@@ -1,0 +1,46 @@
+"""The list of what was wrong with the rows of an import."""
+
+import polars as pl
+
+SET_ASIDE = "set aside"
+LEFT_EMPTY = "value left empty"
+KEPT = "kept"
+
+LINE = "_line"
+"""The row's number in its file, as a spreadsheet shows it."""
+
+SCHEMA = pl.Schema(
+    {
+        "file": pl.String,
+        "row": pl.UInt32,
+        "column": pl.String,
+        "value": pl.String,
+        "reason": pl.String,
+        "action": pl.String,
+        "table": pl.String,
+        "patient_id": pl.String,
+        "content": pl.String,
+    }
+)
+
+
+def listed(
+    rows: pl.DataFrame, *, reason: str | pl.Expr, action: str, **fields: str | pl.Expr
+) -> pl.DataFrame:
+    """One problem for each of `rows`. A set-aside row is kept whole, as JSON, in `content`."""
+    given: dict[str, str | pl.Expr] = {"row": pl.col(LINE), "reason": reason, "action": action, **fields}
+    if "patient_id" in rows.columns:
+        given["patient_id"] = pl.col("patient_id")
+    if action == SET_ASIDE:
+        given["content"] = pl.struct(
+            pl.exclude("^_.*$", "^.*_precision$").cast(pl.String)
+        ).struct.json_encode()
+    values = {name: given.get(name) for name in SCHEMA}
+    return rows.with_columns(
+        (value if isinstance(value, pl.Expr) else pl.lit(value)).cast(SCHEMA[name]).alias(name)
+        for name, value in values.items()
+    ).select(SCHEMA.names())
+
+
+def joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat([SCHEMA.to_frame(), *frames])

@@ -1,0 +1,326 @@
+"""Every table and column, declared once. Checks, storage, "known by" and the manual all read this."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import polars as pl
+
+Kind = Literal["id", "code", "text", "prose", "time", "number", "flag", "choice"]
+
+# "hour" is a local time that a clock change repeated or skipped; "day" is a date without a time.
+# Both are stored at their earliest instant. "unreadable" marks an empty time that was not left blank.
+PRECISION = pl.Enum(["exact", "hour", "day", "unreadable"])
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    meaning: str
+    required: bool = False
+    known: str | None = None
+    """The time column at which this one becomes known, where that is later than the row itself."""
+    bounds: tuple[float, float] | None = None
+    unit: str | None = None
+    choices: str | None = None
+    """Its list of accepted words in choices.toml."""
+    whole: bool = False
+    strict: bool = False
+    """An unreadable value sets the row aside, because a blank would mean something else."""
+
+    def dtype(self, zone: str) -> pl.DataType:
+        if self.kind == "time":
+            return pl.Datetime("us", zone)
+        if self.whole:
+            return pl.Int8()
+        return {"number": pl.Float64(), "flag": pl.Boolean()}.get(self.kind, pl.String())
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    meaning: str
+    columns: tuple[Column, ...]
+    key: tuple[str, ...] = ()
+    natural_key: tuple[str, ...] = ()
+    time: str | None = None
+    """When the event happened or began."""
+    end: str | None = None
+    known: tuple[str, ...] = ()
+    """The row is known at the latest of these times."""
+    subject: str | None = None
+    """The column that says what the row is about."""
+
+    def __getitem__(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def times(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns if column.kind == "time")
+
+    def schema(self, zone: str = "UTC") -> pl.Schema:
+        """The stored columns: the declared ones, each time's precision, and when a feed received the row."""
+        schema = {column.name: column.dtype(zone) for column in self.columns}
+        schema |= {precision_of(name): PRECISION for name in self.times}
+        if self.name == "medications":
+            schema["copy"] = pl.UInt32()  # above 0 on the repeats of a dose that one file lists twice
+        return pl.Schema(schema | {"received_time": pl.Datetime("us", zone)})
+
+
+def precision_of(time: str) -> str:
+    return f"{time}_precision"
+
+
+_PATIENT = Column("patient_id", "id", "The patient, the same in every table.", required=True)
+_RECORD = Column("record_id", "id", "The row's ID in its source, so that a later import can correct it.")
+_SEX = Column("sex", "choice", "Sex.", choices="sex")
+_REPORTED = Column("reported_time", "time", "When it was reported, if later than `time`.")
+_END = Column("end_time", "time", "When it ended; empty while it lasts.", known="end_time")
+_START = Column("start_time", "time", "When it began.", required=True)
+_CLOSE = "closure_time"
+
+
+def _time(meaning: str) -> Column:
+    return Column("time", "time", meaning, required=True)
+
+
+_TABLES = (
+    Table(
+        "surgeries",
+        "One row per procedure category of a visit to theatre. Other columns are kept as text.",
+        (
+            Column("surgery_id", "id", "The operation.", required=True),
+            _PATIENT,
+            Column("incision_time", "time", "Skin incision, not room entry.", required=True),
+            Column(_CLOSE, "time", "End of the procedure.", known=_CLOSE),
+            Column("procedure", "text", "The procedure in words."),
+            Column("procedure_code", "code", "Its ICD-10-PCS, ICD-9 or local code."),
+            Column("category", "text", "NHSN category, such as COLO; else taken from the code or text."),
+            Column("specialty", "text", "Surgical specialty."),
+            Column("surgeon", "text", "Lead surgeon."),
+            Column("hospital", "text", "Hospital or site."),
+            Column("room", "text", "Operating room."),
+            Column("age", "number", "Age; else taken from `birth_date`.", bounds=(0, 125), unit="years"),
+            _SEX,
+            Column("weight_kg", "number", "Weight.", bounds=(0.2, 700), unit="kg"),
+            Column("height_cm", "number", "Height.", bounds=(20, 280), unit="cm"),
+            Column("asa", "choice", "ASA physical status.", choices="asa", whole=True),
+            Column("wound_class", "choice", "Wound class.", choices="wound_class", whole=True, known=_CLOSE),
+            Column("emergency", "flag", "Emergency or urgent.", choices="emergency"),
+            Column("outpatient", "flag", "Home on the day of admission.", choices="outpatient"),
+            Column("diabetes", "flag", "Diabetes that needs medication."),
+            Column("implant", "flag", "An implant was left in place."),
+            Column("scope", "flag", "Laparoscopic, endoscopic or robotic.", choices="scope"),
+            Column("blood_loss_ml", "number", "Total blood loss.", bounds=(0, 1e5), unit="mL", known=_CLOSE),
+            Column("side", "choice", "Side operated on.", choices="side"),
+            Column("trauma", "flag", "For a blunt or penetrating injury."),
+            Column("general_anaesthesia", "flag", "Under general anaesthesia.", choices="anaesthesia"),
+            Column("closure_technique", "text", "Primary or other skin closure.", known=_CLOSE),
+            Column("trip_id", "id", "The visit to theatre; else the same patient and incision time."),
+            Column("person_id", "id", "One person behind several `patient_id`s; keeps them in one split."),
+        ),
+        key=("surgery_id",),
+        time="incision_time",
+        end=_CLOSE,
+        known=("incision_time",),
+    ),
+    Table(
+        "patients",
+        "One row per patient.",
+        (
+            _PATIENT,
+            Column("birth_date", "time", "Date of birth."),
+            _SEX,
+            Column("death_time", "time", "Date or time of death.", known="death_time"),
+        ),
+        key=("patient_id",),
+    ),
+    Table(
+        "stays",
+        "Admissions, intensive care stays and visits.",
+        (
+            _PATIENT,
+            _START,
+            _END,
+            Column("kind", "choice", "Kind of stay; empty means inpatient.", choices="stay", strict=True),
+            _RECORD,
+        ),
+        natural_key=("kind", "start_time"),
+        time="start_time",
+        end="end_time",
+        known=("start_time",),
+    ),
+    Table(
+        "medications",
+        "Doses given, and orders.",
+        (
+            _PATIENT,
+            _time("When the dose or the order started."),
+            Column("drug", "text", "The drug as charted.", required=True),
+            Column("dose", "number", "Amount; `2 g` also fills `unit`.", bounds=(0, 1e12)),
+            Column("unit", "text", "Unit of the dose, such as g, mg or mg/kg."),
+            Column("route", "text", "Route as charted."),
+            Column("status", "choice", "Empty means given.", choices="dose_status", strict=True),
+            _END,
+            Column("indication", "text", "Why it was prescribed."),
+            _RECORD,
+        ),
+        natural_key=("time", "drug"),
+        time="time",
+        end="end_time",
+        known=("time",),
+        subject="drug",
+    ),
+    Table(
+        "allergies",
+        "Allergies and intolerances.",
+        (
+            _PATIENT,
+            Column("substance", "text", "What the patient reacts to.", required=True),
+            Column("reaction", "text", "The reaction, which tells allergy from intolerance."),
+            _RECORD,
+        ),
+        subject="substance",
+    ),
+    Table(
+        "measurements",
+        "Laboratory results, ward vitals and monitor data.",
+        (
+            _PATIENT,
+            _time("When it was measured or the sample was taken."),
+            Column("name", "text", "What was measured: a name or LOINC code.", required=True),
+            Column("value", "number", "The result; `<0.2` is read as its bound.", required=True),
+            Column("unit", "text", "Unit of the value."),
+            _REPORTED,
+            _RECORD,
+        ),
+        natural_key=("time", "name"),
+        time="time",
+        known=("time", "reported_time"),
+        subject="name",
+    ),
+    Table(
+        "cultures",
+        "One row per specimen, organism and antibiotic tested.",
+        (
+            _PATIENT,
+            _time("When the specimen was taken."),
+            Column("specimen", "text", "Kind of specimen."),
+            Column("site", "text", "Where on the body it came from."),
+            Column("organism", "text", "What grew, or the result in words."),
+            Column("antibiotic", "text", "Antibiotic tested."),
+            Column("susceptibility", "text", "S, I or R."),
+            Column("specimen_id", "id", "The laboratory's specimen number."),
+            Column(
+                "status",
+                "choice",
+                "A final result supersedes a preliminary one.",
+                choices="result_status",
+            ),
+            _REPORTED,
+            _RECORD,
+        ),
+        time="time",
+        known=("time", "reported_time"),
+        subject="organism",
+    ),
+    Table(
+        "codes",
+        "Diagnosis and procedure codes.",
+        (
+            _PATIENT,
+            _time("Date of the code; for a discharge code, the start of the admission."),
+            Column("code", "code", "The code, with or without its dot.", required=True),
+            Column("system", "text", "icd9, icd10, icd10pcs or any other."),
+            Column("source", "text", "Who coded it, such as hospital, physician or claim."),
+            Column("end_time", "time", "For a discharge code, the end of the admission."),
+            _REPORTED,
+            _RECORD,
+        ),
+        time="time",
+        end="end_time",
+        known=("time", "end_time", "reported_time"),
+        subject="code",
+    ),
+    Table(
+        "orders",
+        "Imaging, drainage and consultations.",
+        (
+            _PATIENT,
+            _time("When it was ordered."),
+            Column("name", "text", "What was ordered.", required=True),
+            _RECORD,
+        ),
+        time="time",
+        known=("time",),
+        subject="name",
+    ),
+    Table(
+        "notes",
+        "Clinical notes.",
+        (
+            _PATIENT,
+            _time("When it was written."),
+            Column("text", "prose", "The note.", required=True),
+            Column("kind", "text", "Such as operative, progress or discharge."),
+            Column("language", "choice", "Overrides the workspace's language.", choices="language"),
+            _RECORD,
+        ),
+        time="time",
+        known=("time",),
+    ),
+    Table(
+        "therapies",
+        "Ventilation and dialysis.",
+        (
+            _PATIENT,
+            Column("kind", "text", "ventilation, dialysis, or the ward's words for them.", required=True),
+            _START,
+            _END,
+            Column("planned", "flag", "Whether it was planned.", choices="planned"),
+            _RECORD,
+        ),
+        natural_key=("kind", "start_time"),
+        time="start_time",
+        end="end_time",
+        known=("start_time",),
+        subject="kind",
+    ),
+    Table(
+        "labels",
+        "Known outcomes. A label overrides a derived outcome.",
+        (
+            Column("surgery_id", "id", "The operation.", required=True),
+            Column(
+                "outcome",
+                "text",
+                "ssi, ssi_superficial, ssi_deep, ssi_organ_space, aki, death or any other.",
+                required=True,
+            ),
+            Column("value", "flag", "Whether it happened: 1 or 0.", required=True, whole=True),
+            Column("definition", "text", "NHSN, NSQIP or ECDC."),
+            Column("event_date", "time", "Date of the event."),
+            Column("patos", "flag", "Infection was present at the time of surgery."),
+        ),
+        key=("surgery_id", "outcome", "definition"),
+    ),
+)
+
+TABLES = {table.name: table for table in _TABLES}
+
+# Rows that were set aside but name their patient. A result that such a row could change says so.
+UNREAD = Table(
+    "unread",
+    "Rows that could not be read.",
+    (
+        _PATIENT,
+        Column("table", "text", "The table that the row was meant for."),
+        Column("subject", "text", "Its drug, measurement name or the like, as written."),
+        Column("time", "time", "Its time, if that could be read."),
+    ),
+)

@@ -1,0 +1,68 @@
+"""The records of a set of patients, which is what every job takes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TypeVar
+
+import polars as pl
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What a mapping says the records cover. None means that it does not say."""
+
+    theatre_doses: bool | None = None
+    """Drugs given in theatre are in `medications`."""
+    after_discharge: bool | None = None
+    """Later admissions, visits and results are included."""
+    deaths_after_discharge: bool | None = None
+    """`death_time` includes deaths outside the hospital."""
+    real_dates: bool | None = None
+    """False where dates were shifted or invented, so that calendar periods mean nothing."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is true of the whole workspace, and so the same for every shard."""
+
+    as_of: datetime
+    """The latest moment that the records reach."""
+    spans: Mapping[str, tuple[datetime | None, datetime | None]]
+    """For each table that has rows, its first and last event."""
+    zone: str = "UTC"
+    clock_known: bool = True
+    """False when times had no offset and no zone was given, so a clock change may hide between two."""
+    coverage: Coverage = Coverage()
+    language: str = "en"
+    simulated: bool = False
+    extras_known: Mapping[str, str] = field(default_factory=dict)
+    """The extra columns of `surgeries` that models may use: known at "incision" or at "closure"."""
+    taught: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The site's own terms: kind, then string, then meaning."""
+
+
+class Records:
+    """Tables by name, read on first use. An absent table is an empty frame with its full schema."""
+
+    def __init__(self, read: Callable[[str], pl.DataFrame], context: Context) -> None:
+        self.context = context
+        self._read = read
+        self._held: dict[object, object] = {}
+
+    def __getitem__(self, table: str) -> pl.DataFrame:
+        if table not in self._held:
+            self._held[table] = self._read(table)
+        return self._held[table]  # type: ignore[return-value]
+
+    def has(self, table: str) -> bool:
+        """Whether the workspace has any rows of this table, in this shard or another."""
+        return table in self.context.spans
+
+    def derived(self, view: Callable[["Records"], T]) -> T:
+        """`view(self)`, worked out once however many jobs ask for it."""
+        if view not in self._held:
+            self._held[view] = view(self)
+        return self._held[view]  # type: ignore[return-value]

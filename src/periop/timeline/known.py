@@ -1,0 +1,55 @@
+"""The one "known by" filter. Every feature passes through it, so none can see the future."""
+
+from datetime import datetime
+
+import polars as pl
+
+from periop.records import TABLES, Context, Records
+from periop.records.schema import precision_of
+from periop.records.times import latest
+
+
+def known_time(table: str) -> pl.Expr:
+    """When a row became known; null for one that was always known, such as an allergy from a file."""
+    return pl.max_horizontal(*(latest(name) for name in TABLES[table].known), "received_time")
+
+
+def known_at(rows: pl.DataFrame, table: str, moment: pl.Expr, context: Context) -> pl.DataFrame:
+    """The rows known at `moment`, with their later columns emptied. The moment itself is included.
+
+    `moment` can be a column that the caller joined on, so that each row has its own.
+    """
+    declared = TABLES[table]
+    later = {column.name: column.known for column in declared.columns if column.known}
+    hidden = []
+    if table == "surgeries":
+        later |= {name: "closure_time" for name, when in context.extras_known.items() if when == "closure"}
+    for name, when in later.items():
+        names = [name, precision_of(name)] if name in declared.times else [name]
+        hidden += [pl.when(latest(when) <= moment).then(n).alias(n) for n in names if n in rows.columns]
+    return rows.filter((known_time(table) <= moment).fill_null(True)).with_columns(hidden)
+
+
+def known_by(records: Records, moment: datetime | pl.DataFrame) -> Records:
+    """The records as they stood at one moment, or at each patient's own (`patient_id`, `moment`).
+
+    Labels are outcomes, and extra columns of `surgeries` may be: both are withheld, except the extra
+    columns whose time the mapping states.
+    """
+    context = records.context
+
+    def read(table: str) -> pl.DataFrame:
+        rows = records[table]
+        if table not in TABLES or table == "labels":
+            return rows.clear()
+        if table == "surgeries":
+            stated = [name for name in context.extras_known if name in rows.columns]
+            rows = rows.select(*TABLES[table].schema(), *stated)
+        if isinstance(moment, datetime):
+            return known_at(rows, table, pl.lit(moment).dt.convert_time_zone(context.zone), context)
+        rows = rows.join(
+            moment.select("patient_id", _moment="moment"), on="patient_id", maintain_order="left"
+        )
+        return known_at(rows, table, pl.col("_moment"), context).drop("_moment")
+
+    return Records(read, context)
