@@ -1,0 +1,34 @@
+"""The `periop` command. Each module of `commands` adds its own, and imports what it needs only when run."""
+
+import sys
+from importlib import import_module
+from pkgutil import iter_modules
+
+import typer
+
+from periop.cli import commands
+from periop.errors import InputError
+
+
+def application() -> typer.Typer:
+    app = typer.Typer(
+        help="Audit antibiotic prophylaxis, find surgical site infections and forecast complications.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,  # they print local variables, which hold patient data
+        rich_markup_mode=None,
+    )
+    for module in iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        application()(arguments, prog_name="periop")
+    except InputError as error:
+        typer.echo(str(error), err=True)
+        sys.exit(3)
+    except OSError as error:
+        typer.echo(f"{error.filename or 'periop'}: {error.strerror or error}.", err=True)
+        sys.exit(3)

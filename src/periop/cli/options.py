@@ -1,0 +1,44 @@
+"""Options that many commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from periop.workspace import Workspace
+
+DEFAULT_WORKSPACE = Path("periop-workspace")
+_SUFFIXES = (".csv", ".xlsx", ".parquet", ".json", ".html")
+
+
+def _known_format(path: Path | None) -> Path | None:
+    if path and path.suffix.lower() not in _SUFFIXES:
+        raise typer.BadParameter(f"end the name with one of {', '.join(_SUFFIXES)}")
+    return path
+
+
+WorkspaceOption = Annotated[
+    Path, typer.Option("--workspace", "-w", envvar="PERIOP_WORKSPACE", help="The workspace's folder.")
+]
+OutputOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--output",
+        "-o",
+        callback=_known_format,
+        help="Write to a .csv, .xlsx, .parquet, .json or .html file. Without it, print a summary.",
+    ),
+]
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator["Workspace"]:
+    """The workspace, with its long work shown as progress. Print results after the block."""
+    from periop.cli.terminal import progress_shown
+    from periop.workspace import Workspace
+
+    with progress_shown() as progress:
+        yield Workspace(folder, progress=progress)

@@ -1,0 +1,29 @@
+"""Writing a result where -o says."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from periop.cli.terminal import say
+from periop.reports.sections import Listing, Section
+from periop.sources.results import replacing, write_table
+
+
+def write_page(
+    path: Path, title: str, sections: Sequence[Section], *, simulated: bool, subtitle: str = ""
+) -> None:
+    from periop.reports.pages import page
+
+    with replacing(path) as draft:
+        draft.write_text(page(title, sections, subtitle=subtitle, simulated=simulated), "utf-8")
+    say(f"Wrote {path}")
+
+
+def write_result(path: Path, rows: pl.DataFrame, title: str, *, simulated: bool) -> None:
+    """A table in any format; as a page, it is listed under `title`."""
+    if path.suffix.lower() == ".html":
+        write_page(path, title, [Section("", [Listing("", rows)])], simulated=simulated)
+        return
+    write_table(rows, path)
+    say(f"Wrote {len(rows):,} rows to {path}" + (" (simulated patients)" if simulated else ""))

@@ -1,0 +1,71 @@
+"""What commands print. Users' text is never read as markup or as a terminal's control codes."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import polars as pl
+import typer
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+_QUIET_SECONDS = 5
+
+
+def _printable(text: str) -> str:
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", text)
+
+
+def say(text: str = "") -> None:
+    typer.echo(_printable(text))
+
+
+def _cell(value: object) -> Text:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return Text(f"{value:,}" if isinstance(value, int) else f"{value:,.3f}".rstrip("0").rstrip("."))
+    return Text("" if value is None else _printable(str(value)))
+
+
+def show(frame: pl.DataFrame, title: str | None = None) -> None:
+    """A small frame as a table."""
+    table = Table(title=Text(title) if title else None, title_justify="left", box=box.SIMPLE_HEAD)
+    for name, dtype in frame.schema.items():
+        justify = "right" if dtype.is_numeric() else "left"
+        table.add_column(Text(name.replace("_", " ")), justify=justify, overflow="fold")  # type: ignore[arg-type]
+    for row in frame.iter_rows():
+        table.add_row(*map(_cell, row))
+    console = Console()
+    Console(width=None if console.is_terminal else 140).print(table)
+
+
+@contextmanager
+def progress_shown() -> Iterator[Callable[[str, int, int | None], None]]:
+    """A bar at a terminal; elsewhere, a line every few seconds."""
+    console = Console(stderr=True)
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn())
+    bar = Progress(*columns, TimeElapsedColumn(), console=console, transient=True)
+    tasks: dict[str, TaskID] = {}
+    last = time.monotonic()
+
+    def progress(doing: str, done: int, total: int | None) -> None:
+        nonlocal last
+        if console.is_terminal:
+            bar.start()
+            if doing not in tasks:
+                for task in tasks.values():
+                    bar.update(task, visible=False)
+                tasks[doing] = bar.add_task(_printable(doing), total=total)
+            bar.update(tasks[doing], completed=done, total=total, visible=True)
+        elif time.monotonic() - last > _QUIET_SECONDS:
+            last = time.monotonic()
+            typer.echo(_printable(f"{doing}: {done:,}" + (f" of {total:,}" if total else "")), err=True)
+
+    try:
+        yield progress
+    finally:
+        if tasks:
+            bar.stop()

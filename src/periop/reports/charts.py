@@ -1,0 +1,62 @@
+"""The look that every chart shares, and the charts that several jobs draw."""
+
+from collections.abc import Mapping
+from html import escape
+from typing import Any
+
+import polars as pl
+
+from periop.reports.sections import Chart
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE, RED, GREEN, AMBER, SKY, PINK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#56b4e9", "#cc79a7"
+GREY, PALE = "#8a949e", "#d5dbe1"
+
+_AXIS = {"automargin": True, "gridcolor": "#e8ecf0", "zerolinecolor": "#c5ccd3", "title": {"standoff": 8}}
+_TEMPLATE = {
+    "layout": {
+        "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#1f2a33"},
+        "colorway": [BLUE, RED, GREEN, AMBER, SKY, PINK, GREY],
+        "margin": {"l": 10, "r": 20, "t": 30, "b": 10},
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+    }
+}
+
+
+def label(text: object) -> str:
+    """Users' text for a chart. Plotly reads tags and links in labels, so they must be escaped."""
+    return escape(str(text), quote=False).replace("%{", "%&#123;")
+
+
+def figure(chart: Chart) -> dict[str, Any]:
+    return {"data": list(chart.traces), "layout": {"template": _TEMPLATE, "height": 340, **chart.layout}}
+
+
+def answer_bars(title: str, answers: Mapping[str, pl.Series], colours: Mapping[str, str], unit: str) -> Chart:
+    """One bar for each question, split by how often each answer was given."""
+    traces = []
+    for answer, colour in colours.items():
+        counts = [int((column == answer).sum()) for column in answers.values()]
+        traces.append(
+            {
+                "type": "bar",
+                "orientation": "h",
+                "name": answer,
+                "y": [label(name) for name in answers],
+                "x": counts,
+                "text": [f"{count:,}" if count else "" for count in counts],
+                "textposition": "inside",
+                "textangle": 0,
+                "marker": {"color": colour, "pattern": {"shape": "/" if answer == "cannot assess" else ""}},
+            }
+        )
+    layout = {
+        "barmode": "stack",
+        "height": 110 + 38 * len(answers),
+        "uniformtext": {"mode": "hide", "minsize": 11},
+        "xaxis": {"title": {"text": unit}},
+        "yaxis": {"autorange": "reversed"},
+    }
+    return Chart(title, traces, layout)

@@ -1,0 +1,58 @@
+"""One HTML file that opens with no network."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cache
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from periop.reports.charts import figure
+from periop.reports.sections import Chart, Section
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:,.3f}".rstrip("0").rstrip(".")
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M}"
+    if isinstance(value, list):
+        return "; ".join(map(_cell, value))
+    return "" if value is None else str(value)
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("periop.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"cell": _cell, "figure": figure, "kind": lambda block: type(block).__name__}
+    return environment
+
+
+def plotly_script() -> str:
+    return files("plotly").joinpath("package_data/plotly.min.js").read_text("utf-8")
+
+
+def page(title: str, sections: Sequence[Section], *, subtitle: str = "", simulated: bool) -> str:
+    charted = any(isinstance(block, Chart) for section in sections for block in section.blocks)
+    return (
+        templates()
+        .get_template("page.html")
+        .render(
+            title=title,
+            subtitle=subtitle,
+            sections=sections,
+            simulated=simulated,
+            plotly=Markup(plotly_script()) if charted else "",
+        )
+    )

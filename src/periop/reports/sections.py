@@ -1,0 +1,58 @@
+"""What a report is made of. All text is escaped when it is shown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Headline numbers: each a value, its label, and a line of detail."""
+
+    items: Sequence[tuple[str, str, str]]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A limit that the reader must not miss."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    rows: pl.DataFrame
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Plotly traces and layout, as plain dictionaries. The page adds its own style."""
+
+    title: str
+    traces: Sequence[dict[str, Any]]
+    layout: dict[str, Any]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Gap:
+    """What could not be assessed, for how many operations, and the data that would fix it."""
+
+    result: str
+    operations: int
+    cause: str
+    fix: str
+
+
+Block = str | Figures | Notice | Listing | Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+    gaps: Sequence[Gap] = ()

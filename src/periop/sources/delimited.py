@@ -1,0 +1,190 @@
+"""CSV and TSV files, plain or gzipped, as people save them."""
+
+import codecs
+import csv
+import gzip
+import io
+import re
+import shutil
+import zlib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO, cast
+from uuid import uuid4
+
+import polars as pl
+from charset_normalizer import from_bytes
+
+from periop.errors import InputError
+from periop.records.checks import NOTE_LIMIT, OVERFLOW
+from periop.records.problems import LINE
+from periop.sources.sheets import Sheet, header_score
+
+UNPACKED_LIMIT = 64 * 2**30
+_CHUNK = 2**20
+_TITLE_ROWS = 50
+
+
+def _bytes(path: Path) -> BinaryIO:
+    return cast(BinaryIO, gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb"))
+
+
+def _encoding(path: Path, origin: str) -> str:
+    """Judged on the first stretch that is not plain ASCII, wherever in the file that is."""
+    with _bytes(path) as file:
+        while chunk := file.read(_CHUNK):
+            if file.tell() > UNPACKED_LIMIT and path.suffix.lower() == ".gz":
+                raise InputError(f"{origin} unpacks to over {UNPACKED_LIMIT >> 30} GiB. Unpack it first.")
+            if chunk.isascii() and b"\0" not in chunk[:100]:
+                continue
+            wide = b"\0" in chunk[:100]
+            sample = chunk if wide else chunk + file.readline(_CHUNK)
+            codings = ["utf_16", "utf_16_le", "utf_16_be"] if wide else ["utf_8", "cp1252"]
+            matches = from_bytes(sample, cp_isolation=codings, threshold=10, preemptive_behaviour=False)
+            possible = [coding for match in matches for coding in match.could_be_from_charset]
+            if not possible:
+                raise InputError(
+                    f"{origin} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8."
+                )
+            return "utf_8" if "utf_8" in possible else possible[0]
+    return "utf_8"
+
+
+def _as_utf8(path: Path, origin: str, scratch: Path) -> Path:
+    try:
+        encoding = _encoding(path, origin)
+        if encoding == "utf_8" and path.suffix.lower() != ".gz":
+            return path
+        copy = scratch / f"{uuid4().hex}.csv"
+        with _bytes(path) as file, copy.open("wb") as target:
+            shutil.copyfileobj(codecs.EncodedFile(file, "utf_8", encoding), target, _CHUNK)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{origin} is cut short or damaged ({error}). Export it again.") from error
+    except UnicodeError as error:
+        raise InputError(f"{origin} mixes text encodings. Save it as CSV UTF-8.") from error
+    return copy
+
+
+@dataclass
+class Delimited(Sheet):
+    path: Path = field(kw_only=True)
+    separator: str = field(kw_only=True)
+    columns: list[str | None] = field(kw_only=True)
+    """The header of each position, or None where it is blank."""
+    header_row: int = field(kw_only=True)
+    scratch: Path = field(kw_only=True)
+    requoted: bool = field(default=False, kw_only=True)
+
+    def scan(self) -> None:
+        # Blank headers at the end belong with the overflow, so that a shifted row is still noticed.
+        names = [name or f"_blank{i}" for i, name in enumerate(self.columns)]
+        beyond = [f"{OVERFLOW}{i}" for i in range(3)]
+        self.cells = (
+            pl.scan_csv(
+                self.path,
+                has_header=False,
+                separator=self.separator,
+                schema=dict.fromkeys([*names, *beyond], pl.String),
+                truncate_ragged_lines=True,
+                row_index_name=LINE,
+                row_index_offset=1,
+                glob=False,
+            )
+            .filter(pl.col(LINE) > self.header_row)
+            .with_columns(pl.coalesce(beyond).alias(OVERFLOW))
+            .drop(beyond)
+        )
+
+    def requote(self) -> None:
+        """Rewrites loose quoting (5" wound, or a space before a quote) in the strict form."""
+        copy, row = self.scratch / f"{uuid4().hex}.csv", 0
+        with (
+            self.path.open(encoding="utf-8-sig", newline="") as file,
+            copy.open("w", encoding="utf-8") as target,
+        ):
+            writer = csv.writer(target, delimiter=self.separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
+            try:
+                for row, cells in enumerate(_rows(file, self.separator, strict=True), start=1):  # noqa: B007
+                    writer.writerow(cells)
+            except csv.Error as error:
+                raise InputError(
+                    f"{self.origin}, row {row + 1}: a quoted value is not closed properly ({error}). "
+                    "Close the quote, or export the file again."
+                ) from error
+            except UnicodeError as error:
+                raise InputError(f"{self.origin} mixes text encodings. Save it as CSV UTF-8.") from error
+        self.path, self.requoted = copy, True
+        self.scan()
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        done = 0
+        try:
+            for batch in super().batches():
+                done = batch[LINE][-1] if len(batch) else done
+                yield batch
+        except InputError:
+            if self.requoted:
+                raise
+            self.requote()
+            yield from (batch.filter(pl.col(LINE) > done) for batch in super().batches())
+
+    def lazy(self) -> pl.LazyFrame:
+        for batch in self.batches():
+            shifted = batch.filter(pl.col(OVERFLOW).str.strip_chars() != "")
+            if len(shifted):
+                raise InputError(
+                    f"{self.origin}, row {shifted[LINE][0]} has more cells than the header. "
+                    "Put quotes round a value that holds the separator."
+                )
+        return self.cells
+
+
+def _rows(text: Iterator[str], separator: str, *, strict: bool = False) -> Iterator[list[str]]:
+    csv.field_size_limit(4 * NOTE_LIMIT)
+    return csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def open_delimited(path: Path, origin: str, scratch: Path, expected: Collection[str] = ()) -> Sheet:
+    """Finds the separator, and the header under any title rows, helped by the `expected` column names."""
+    path = _as_utf8(path, origin, scratch)
+    with path.open("rb") as file:
+        head = file.read(_CHUNK // 4).decode("utf-8-sig", errors="ignore")
+    if not head.strip():
+        raise InputError(f"{origin} is empty. It needs at least a header row.")
+    candidates = []
+    for separator in ",;\t|":
+        rows = list(islice(_rows(io.StringIO(head, newline=""), separator), _TITLE_ROWS))
+        scores = [header_score(cells, expected) for cells in rows]
+        best = max(scores)
+        # With no name to go by, the header is the first row that is about as full as any.
+        row = (
+            scores.index(best) if best[0] else next(i for i, s in enumerate(scores) if s[1] >= best[1] * 0.6)
+        )
+        candidates.append(((best[0], scores[row][1]), separator, row, rows[row]))
+    _, separator, row, cells = max(candidates, key=lambda candidate: candidate[0])
+
+    columns: list[str | None] = []
+    for cell in cells:
+        name = " ".join(cell.split()).lstrip("_^")
+        while name and name in columns:
+            name += " "  # a repeated header is refused later, if that column is needed
+        columns.append(name or None)
+    while columns and columns[-1] is None:
+        columns.pop()
+    sheet = Delimited(
+        origin,
+        [name for name in columns if name],
+        pl.LazyFrame(),
+        points_are_decimal=False if separator == ";" else None,
+        path=path,
+        separator=separator,
+        columns=columns,
+        header_row=row + 1,
+        scratch=scratch,
+    )
+    sheet.scan()
+    if re.search(rf'{re.escape(separator)} +"|\r(?!\n|$)|^\s', head):
+        sheet.requote()
+    return sheet

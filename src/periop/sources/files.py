@@ -1,0 +1,83 @@
+"""The files of an extract, and the sheets in them."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from periop.errors import InputError
+from periop.records.checks import OVERFLOW
+from periop.records.problems import LINE
+from periop.sources.delimited import open_delimited
+from periop.sources.sheets import Sheet, first_line, plain_name
+from periop.sources.workbooks import open_worksheet, sheet_names
+
+_SUFFIX = re.compile(r"\.(?:(?:csv|tsv|txt)(?:\.gz)?|xlsx|xlsm|xls|parquet)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file, or one sheet of a workbook."""
+
+    path: Path
+    file: str
+    """Its path within the extract."""
+    sheet: str | None = None
+    only_sheet: bool = True
+
+    @property
+    def stem(self) -> str:
+        return plain_name(_SUFFIX.sub("", self.path.name))
+
+    @property
+    def origin(self) -> str:
+        return self.file if self.only_sheet else f'{self.file}, sheet "{self.sheet}"'
+
+    def open(self, scratch: Path, expected: Collection[str] = ()) -> Sheet:
+        if self.sheet is not None:
+            return open_worksheet(self.path, self.sheet, self.origin, scratch, expected)
+        if self.path.suffix.lower() != ".parquet":
+            return open_delimited(self.path, self.origin, scratch, expected)
+        try:
+            cells = pl.scan_parquet(self.path, glob=False)
+            headers = cells.collect_schema().names()
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{self.origin} is not a readable Parquet file: {first_line(error)}") from error
+        headers = [name for name in headers if not name.startswith("_")]
+        return Sheet(self.origin, headers, cells.select(headers).with_row_index(LINE, 1), True)
+
+
+def entries(extract: Path) -> list[Entry]:
+    """Every readable file and sheet in a folder and its subfolders, or in one file, in name order."""
+    if not extract.exists():
+        raise InputError(f"{extract} does not exist. Give a folder of files, or one workbook.")
+    if extract.is_file() and not _SUFFIX.search(extract.name):
+        raise InputError(f"{extract.name} is not a .csv, .tsv, .csv.gz, .xlsx or .parquet file.")
+    root = extract if extract.is_dir() else extract.parent
+    found = []
+    for path in sorted(extract.rglob("*")) if extract.is_dir() else [extract]:
+        relative = path.relative_to(root)
+        # Excel's lock files start with ~$.
+        hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in relative.parts)
+        if hidden or not path.is_file() or not _SUFFIX.search(path.name):
+            continue
+        if path.suffix.lower().startswith(".xls"):
+            names = sheet_names(path)
+            found += [Entry(path, relative.as_posix(), name, len(names) == 1) for name in names]
+        else:
+            found.append(Entry(path, relative.as_posix()))
+    return found
+
+
+def read_table(path: Path, expected: Collection[str] = ()) -> pl.DataFrame:
+    """One whole file, or a workbook's first sheet, without its empty rows. Only Parquet is not all text."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give one file.")
+    with TemporaryDirectory() as scratch:
+        sheet = entries(path)[0].open(Path(scratch), expected)
+        cells = sheet.lazy().drop(OVERFLOW, strict=False).select(LINE, *sheet.headers).collect()
+    cells = cells.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    return cells.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))

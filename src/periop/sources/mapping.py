@@ -1,0 +1,127 @@
+"""Mapping files, which adapt a hospital's own files to our tables."""
+
+import tomllib
+from datetime import date, datetime
+from difflib import get_close_matches
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal
+from zoneinfo import available_timezones
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from periop.errors import InputError
+from periop.records import TABLES, Coverage
+from periop.records.numbers import FACTORS
+
+SIZE_LIMIT = 2**20
+ELAPSED_UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class _Written(_Strict):
+    """How values are written: for the whole extract, or for one of its files."""
+
+    timezone: str | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal[".", ","] | None = None
+    missing: list[str] = []
+
+
+class TableMapping(_Written):
+    file: str | None = None
+    sheet: str | None = None
+    query: str | None = None
+    columns: dict[str, str | list[str]] = {}
+    constants: dict[str, str | int | float | bool] = {}
+    values: dict[str, dict[str, str | int | float | bool]] = {}
+    units: dict[str, str] = {}
+    origin: datetime | date | None = None
+    known: dict[str, Literal["incision", "closure"]] = {}
+
+
+class Mapping(_Written):
+    language: Literal["en", "pt"] | None = None
+    simulated: bool = False
+    coverage: Coverage = Coverage()
+    tables: dict[str, list[TableMapping]] = {}
+
+
+def built_in() -> list[str]:
+    folder = files(__package__).joinpath("mappings")
+    return sorted(file.name.removesuffix(".toml") for file in folder.iterdir() if file.name.endswith(".toml"))
+
+
+def did_you_mean(word: str, options: Any) -> str:
+    by_lower = {option.lower(): option for option in options}
+    close = get_close_matches(word.lower(), by_lower, n=1)
+    return f' Did you mean "{by_lower[close[0]]}"?' if close else ""
+
+
+def checked_zone(name: str | None) -> str | None:
+    if name is not None and name != "UTC" and name not in available_timezones():
+        hint = did_you_mean(name, available_timezones())
+        raise InputError(f'"{name}" is not a time zone. Give a name such as America/New_York.{hint}')
+    return name
+
+
+def load_mapping(name: str | Path) -> Mapping:
+    """A built-in mapping by its name, or a file."""
+    if str(name) in built_in():
+        return parse_mapping(files(__package__).joinpath(f"mappings/{name}.toml").read_bytes(), str(name))
+    path = Path(name)
+    if not path.is_file():
+        raise InputError(f'The mapping "{name}" is not a file, nor one of {", ".join(built_in())}.')
+    with path.open("rb") as file:
+        return parse_mapping(file.read(SIZE_LIMIT + 1), path.name)
+
+
+def parse_mapping(content: bytes, origin: str) -> Mapping:
+    if len(content) > SIZE_LIMIT:
+        raise InputError(f"{origin} is larger than the limit of {SIZE_LIMIT >> 20} MiB for a mapping.")
+    try:
+        settings = tomllib.loads(content.decode("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"{origin} is not valid TOML in UTF-8: {error}") from error
+    tables = {name: settings.pop(name) for name in TABLES if name in settings}
+    settings["tables"] = {name: part if isinstance(part, list) else [part] for name, part in tables.items()}
+    try:
+        mapping = Mapping.model_validate(settings)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = [part for part in fault["loc"] if isinstance(part, str) and part != "tables"]
+        message = fault["msg"] + "."
+        if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            known = [*TABLES, *Mapping.model_fields, *TableMapping.model_fields, *Coverage.__annotations__]
+            message = "is not a setting here." + did_you_mean(place[-1], set(known) - {place[-1]})
+        raise InputError(f"{origin}, {'.'.join(place)}: {message}") from error
+    checked_zone(mapping.timezone)
+    for name, parts in mapping.tables.items():
+        for part in parts:
+            _check(name, part, f"{origin}, [{name}]")
+    return mapping
+
+
+def _check(name: str, part: TableMapping, where: str) -> None:
+    table = TABLES[name]
+    checked_zone(part.timezone)
+    if part.query and (part.file or part.sheet):
+        raise InputError(f"{where}: give a `query` or a `file`, not both.")
+    for column in (*part.columns, *part.constants, *part.values, *part.units):
+        extra = name == "surgeries" and column not in part.units
+        if column not in table.names and not (
+            extra and (column in part.known or not did_you_mean(column, table.names))
+        ):
+            raise InputError(f'{where}: {name} has no column "{column}".{did_you_mean(column, table.names)}')
+    for column, unit in part.units.items():
+        allowed = list(ELAPSED_UNITS if column in table.times else FACTORS.get(table[column].unit or "", {}))
+        if unit.lower() not in allowed:
+            fix = f"Use one of {', '.join(allowed)}." if allowed else "Set `unit` under `constants` instead."
+            raise InputError(f'{where}: "{unit}" is not a unit for {column}. {fix}')
+        if column in table.times and part.origin is None:
+            raise InputError(f"{where}: {column} is in {unit}, so give the `origin` that it counts from.")
+    if stated := [column for column in part.known if name != "surgeries" or column in table.names]:
+        raise InputError(f'{where}: `known` is for extra columns of surgeries, which "{stated[0]}" is not.')

@@ -1,0 +1,50 @@
+"""One table of cells from a file, whatever its format."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from periop.errors import InputError
+from periop.records.choices import words
+
+
+def plain_name(header: str) -> str:
+    """A column or file name without its case, spaces and punctuation: "Patient ID" is patient_id."""
+    return words(header).replace(" ", "_")
+
+
+def squeezed(header: str) -> str:
+    """The form in which two names are compared, so that PatientID matches patient_id."""
+    return words(header).replace(" ", "")
+
+
+@dataclass
+class Sheet:
+    origin: str
+    """The file, and the sheet of a workbook, for messages."""
+    headers: Sequence[str]
+    cells: pl.LazyFrame
+    """A column for each header, and the row numbers."""
+    points_are_decimal: bool | None = None
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        try:
+            yield from self.cells.collect_batches(chunk_size=250_000)
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{self.origin} could not be read: {first_line(error)}") from error
+
+    def lazy(self) -> pl.LazyFrame:
+        """The cells, for a query."""
+        return self.cells
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:300]
+
+
+def header_score(cells: Sequence[str], expected: Collection[str]) -> tuple[int, int]:
+    """How much a row looks like the header: the expected names in it, then its cells that could be names."""
+    names = {squeezed(cell) for cell in cells if len(cell) < 200 and re.search(r"[^\W\d]", cell)}
+    return len(names & {squeezed(name) for name in expected}), len(names)

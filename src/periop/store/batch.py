@@ -1,0 +1,97 @@
+"""The files of one batch, written where no reader looks and then published in one transaction."""
+
+import hashlib
+import io
+import os
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import polars as pl
+import sqlalchemy as sa
+
+from periop.records import TABLES, times
+from periop.records.identity import ROW
+from periop.store import catalogue
+from periop.store.database import Store
+from periop.store.snapshot import Batch, File, Snapshot, merged_settings
+
+
+def _span(table: str, rows: pl.DataFrame) -> tuple[int | None, int | None]:
+    """A file's first and last event. A few future dates are bookings or slips, and do not count."""
+    declared = TABLES.get(table)
+    if declared is None or declared.time is None:
+        return None, None
+    starts = rows[declared.time].dt.epoch("us")
+    moments = pl.concat([starts, rows[declared.end].dt.epoch("us")]) if declared.end else starts
+    now = int(times.now().timestamp() * 1e6)
+    if (starts <= now).mean() >= 0.5:  # type: ignore[operator]
+        moments = moments.filter(moments <= now)
+    return starts.min(), moments.max()  # type: ignore[return-value]
+
+
+def _sync(folder: Path) -> None:
+    if os.name == "posix":
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
+class NewBatch:
+    """Made while holding `Store.changing_files`."""
+
+    def __init__(self, store: Store, before: Snapshot, kind: str, settings: dict[str, Any]) -> None:
+        self._store, self._before = store, before
+        self.kind, self.settings = kind, settings
+        with store.reading() as connection:
+            self.id = (connection.scalar(sa.select(sa.func.max(catalogue.batches.c.id))) or 0) + 1
+        self._folder = Path("data") / f"{self.id:06}-{uuid4().hex[:8]}"
+        self._files: list[File] = []
+        self._next_row = self.id << 40
+
+    def _entry(self, summary: dict[str, Any]) -> Batch:
+        return Batch(self.id, times.now().isoformat(timespec="seconds"), self.kind, self.settings, summary)
+
+    def view(self) -> Snapshot:
+        """The workspace as it would be with what has been written so far."""
+        before = self._before
+        return replace(
+            before,
+            batches=[*before.batches, self._entry({})],
+            files=[*before.files, *self._files],
+            settings=merged_settings([before.settings, self.settings]),
+        )
+
+    def write(self, table: str, shard: int, rows: pl.DataFrame, kind: str = "rows") -> None:
+        if rows.is_empty():
+            return
+        content = io.BytesIO()
+        rows.write_parquet(content, compression="lz4", statistics=False)
+        path = self._folder / f"{len(self._files):06}-{table}.parquet"
+        (self._store.folder / self._folder).mkdir(exist_ok=True)
+        with (self._store.folder / path).open("wb") as file:
+            file.write(content.getbuffer())
+            file.flush()
+            os.fsync(file.fileno())
+        first, last = _span(table, rows) if kind == "rows" else (None, None)
+        digest = hashlib.sha256(content.getbuffer()).hexdigest()
+        self._files.append(File(path.as_posix(), self.id, table, shard, kind, len(rows), first, last, digest))
+
+    def add(self, table: str, shard: int, rows: pl.DataFrame) -> None:
+        """Stores rows under new row numbers."""
+        numbers = pl.int_range(self._next_row, self._next_row + len(rows), dtype=pl.UInt64)
+        self._next_row += len(rows)
+        self.write(table, shard, rows.select(pl.exclude("^_.*$")).with_columns(numbers.alias(ROW)))
+
+    def retire(self, table: str, shard: int, numbers: pl.Series) -> None:
+        self.write(table, shard, numbers.to_frame(ROW), "retired")
+
+    def publish(self, connection: sa.Connection, summary: dict[str, Any]) -> None:
+        connection.execute(catalogue.batches.insert().values(**asdict(self._entry(summary)), undone=False))
+        if self._files:
+            _sync(self._store.folder / self._folder)
+            _sync(self._store.folder / "data")
+            connection.execute(catalogue.files.insert(), [asdict(file) for file in self._files])

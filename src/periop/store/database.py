@@ -1,0 +1,160 @@
+"""A workspace's folder and database: opening, migrating, and the locks around them."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Lock
+from typing import Any
+from uuid import uuid4
+
+import sqlalchemy as sa
+from filelock import FileLock, Timeout
+
+from periop.errors import InputError
+from periop.store.catalogue import files
+
+_MIGRATIONS = Path(__file__).parent / "migrations"
+FORMAT = len(list(_MIGRATIONS.glob("versions/[0-9]*.py")))
+"""The workspace format that this release writes: the number of its latest migration."""
+
+_DATABASE = "periop.sqlite"
+_ALEMBIC = Lock()  # it keeps its context in globals
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._engine: sa.Engine | None = None
+
+    @property
+    def exists(self) -> bool:
+        return (self.folder / _DATABASE).is_file()
+
+    @property
+    def engine(self) -> sa.Engine:
+        """The database, made or brought up to date on first use."""
+        if self._engine is None:
+            self._make_folder()
+            url = sa.URL.create("sqlite", database=str(self.folder / _DATABASE))
+            engine = sa.create_engine(url, connect_args={"timeout": 60})
+            sa.event.listen(engine, "connect", _configure)
+            sa.event.listen(engine, "begin", _begin)
+            try:
+                with FileLock(self.folder / "locks" / "open"):
+                    self._migrate(engine)
+            except sa.exc.OperationalError:
+                raise
+            except sa.exc.DatabaseError as error:
+                raise InputError(
+                    f"{self.folder / _DATABASE} is damaged. Restore it from a backup."
+                ) from error
+            self._engine = engine
+        return self._engine
+
+    def _make_folder(self) -> None:
+        if not (self.exists or (self.folder / "locks").is_dir()):
+            if self.folder.is_file():
+                raise InputError(f"{self.folder} is a file. A workspace is a folder.")
+            self.folder.mkdir(parents=True, exist_ok=True)
+            # These two are swept of files that the database does not list.
+            taken = any((self.folder / name).exists() for name in ("data", "scratch"))
+            if taken and not (self.folder / "locks").is_dir():
+                raise InputError(f"{self.folder} holds other files. Give a new folder for the workspace.")
+            self.folder.chmod(0o700)
+        for name in ("locks", "data", "scratch"):
+            (self.folder / name).mkdir(mode=0o700, exist_ok=True)
+
+    def _migrate(self, engine: sa.Engine) -> None:
+        with engine.connect() as connection:
+            versioned = sa.inspect(connection).has_table("alembic_version")
+            found = (
+                int(connection.scalar(sa.text("SELECT version_num FROM alembic_version"))) if versioned else 0
+            )
+        if found > FORMAT:
+            raise InputError(
+                f"{self.folder} is in workspace format {found}, and this periop reads up to {FORMAT}. "
+                "Upgrade periop."
+            )
+        if not found and any((self.folder / "data").iterdir()):
+            raise InputError(
+                f"{self.folder} has data files but has lost its database. Restore it from a backup."
+            )
+        if found < FORMAT:
+            from alembic import command, config
+
+            settings = config.Config()
+            settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+            with _ALEMBIC, engine.execution_options(writes=True).begin() as connection:
+                settings.attributes["connection"] = connection
+                command.upgrade(settings, "head")
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """A transaction that sees one state of the database."""
+        with self.engine.begin() as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """A transaction that holds the write lock. Keep it short: reviews and feeds wait for it."""
+        with self.engine.execution_options(writes=True).begin() as connection:
+            yield connection
+
+    @contextmanager
+    def lease(self) -> Iterator[None]:
+        """Keeps every file that is live now from being deleted. A lease dies with its process."""
+        self.engine  # noqa: B018
+        path = self.folder / "locks" / f"reader-{uuid4().hex}"
+        lease = FileLock(path, thread_local=False)
+        with FileLock(self.folder / "locks" / "sweep"):
+            lease.acquire()
+        try:
+            yield
+        finally:
+            lease.release()
+            path.unlink(missing_ok=True)
+
+    @contextmanager
+    def changing_files(self) -> Iterator[Path]:
+        """One import at a time, with a private scratch folder. Readers, reviews and feeds carry on."""
+        self.engine  # noqa: B018
+        with FileLock(self.folder / "locks" / "import"):
+            scratch = self.folder / "scratch" / uuid4().hex
+            scratch.mkdir()
+            try:
+                yield scratch
+            finally:
+                self._sweep()
+
+    def _sweep(self) -> None:
+        """Deletes what an undone, refused or killed import left, unless a reader might hold it."""
+        for folder in (self.folder / "scratch").iterdir():
+            shutil.rmtree(folder, ignore_errors=True)
+        with FileLock(self.folder / "locks" / "sweep"):
+            for path in (self.folder / "locks").glob("reader-*"):
+                try:
+                    with FileLock(path, blocking=False):
+                        pass
+                except Timeout:
+                    return
+                path.unlink(missing_ok=True)
+            with self.reading() as connection:
+                live = set(connection.scalars(sa.select(files.c.path)))
+        for folder in (self.folder / "data").iterdir():
+            for path in folder.glob("*.parquet"):
+                if path.relative_to(self.folder).as_posix() not in live:
+                    path.unlink()
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _configure(connection: Any, _: Any) -> None:
+    connection.isolation_level = None  # SQLAlchemy's SQLite notes: so that we issue BEGIN ourselves
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin(connection: sa.Connection) -> None:
+    writes = connection.get_execution_options().get("writes")
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")

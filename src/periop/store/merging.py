@@ -1,0 +1,153 @@
+"""Merging checked rows into a batch: what is new, what corrects a stored row, and what is already there."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import polars as pl
+
+from periop.records import Table, identity, problems, times
+from periop.records.identity import ROW
+from periop.records.problems import KEPT, SET_ASIDE
+from periop.records.schema import UNREAD
+from periop.records.source import Source
+from periop.store.batch import NewBatch
+from periop.store.snapshot import WHOLE
+from periop.store.staging import PatientNumbers, Staged
+from periop.store.tally import Tally
+
+# An operation's ID is unique across patients, so these two are merged whole.
+_UNSPLIT = ("surgeries", "labels")
+
+
+class Merger:
+    def __init__(self, batch: NewBatch, scratch: Path) -> None:
+        self.batch, self._scratch = batch, scratch
+        self._numbers = PatientNumbers(batch.view().numbers)
+        self.problems: list[pl.DataFrame] = []
+
+    def add(self, source: Source, progress: Callable[[int], None]) -> Tally:
+        """One file. Files are merged in turn, so overlapping ones add nothing twice."""
+        table = source.checker.table
+        tally, staged, unread = Tally(table.name, source.origin), Staged(self._scratch), []
+        for checked in source.batches():
+            tally.read += checked.read
+            tally.set_aside += checked.set_aside
+            self.problems.append(checked.problems)
+            unread.append(checked.unread)
+            for shard, rows in self.split(table, checked.rows).items():
+                staged.add(shard, rows)
+            progress(tally.read)
+
+        for shard in staged.shards:
+            rows = source.finished(staged.take(shard))
+            distinct = identity.distinct(table, rows, source.origin)
+            self.problems.append(distinct.problems)
+            rows = self._related(table, shard, distinct.rows, source.origin)
+            tally.set_aside += distinct.set_aside + len(distinct.rows) - len(rows)
+            changes = self.store(table, shard, rows, source.checker.sent)
+            tally.kept += len(changes.added)
+            tally.corrected += changes.corrected
+            tally.duplicates += distinct.duplicates + len(rows) - len(changes.added)
+            self._forget_unread(table, shard, rows)
+        self._remember_unread(unread)
+
+        if source.ignored_columns:
+            tally.notices.append(f"columns not used: {', '.join(source.ignored_columns)}")
+        tally.notices += [
+            f"{name} is midnight on every row, so it was read as dates" for name in source.dates
+        ]
+        return tally
+
+    def split(self, table: Table, rows: pl.DataFrame) -> dict[int, pl.DataFrame]:
+        return {WHOLE: rows} if table.name in _UNSPLIT else self._numbers.by_shard(rows)
+
+    def store(self, table: Table, shard: int, rows: pl.DataFrame, sent: Collection[str]) -> identity.Changes:
+        view = self.batch.view()
+        if table.name != "surgeries":
+            changes = identity.changes(table, rows, view.stored(table.name, shard), sent)
+            self.batch.add(table.name, shard, changes.added)
+            self.batch.retire(table.name, shard, changes.retired)
+            return changes
+        held = {
+            number: view.stored("surgeries", number).join(rows, on="surgery_id", how="semi")
+            for number in view.shards
+        }
+        old = pl.concat(held.values(), how="diagonal") if held else pl.DataFrame()
+        changes = identity.changes(table, rows, old, sent)
+        for number, part in self._numbers.by_shard(changes.added).items():
+            self.batch.add("surgeries", number, part)
+        for number, part in held.items():
+            self.batch.retire(
+                "surgeries", number, part[ROW].filter(part[ROW].is_in(changes.retired.implode()))
+            )
+        return changes
+
+    def _related(self, table: Table, shard: int, rows: pl.DataFrame, origin: str) -> pl.DataFrame:
+        """Checks against other tables, which are merged first."""
+        view = self.batch.view()
+        if table.name == "labels":
+            known = [view.stored("surgeries", number).select("surgery_id") for number in view.shards]
+            operated = pl.concat([rows.select("surgery_id").clear(), *known])
+            self.problems.append(
+                problems.listed(
+                    rows.join(operated, on="surgery_id", how="anti"),
+                    reason="names an operation that is not in surgeries",
+                    action=SET_ASIDE,
+                    file=origin,
+                    table=table.name,
+                    column="surgery_id",
+                    value=pl.col("surgery_id"),
+                )
+            )
+            return rows.join(operated, on="surgery_id", how="semi", maintain_order="left")
+        if table.time and view.shards_of("patients"):
+            shards = view.shards_of("patients") if shard == WHOLE else [shard]
+            deaths = pl.concat(
+                view.stored("patients", number).select("patient_id", _died=times.latest("death_time"))
+                for number in shards
+            ).drop_nulls()
+            self.problems.append(
+                problems.listed(
+                    rows.join(deaths, on="patient_id").filter(pl.col(table.time) > pl.col("_died")),
+                    reason="is after the patient's death",
+                    action=KEPT,
+                    file=origin,
+                    table=table.name,
+                    column=table.time,
+                    value=pl.col(table.time).dt.strftime("%Y-%m-%d %H:%M"),
+                )
+            )
+        return rows
+
+    def _remember_unread(self, unread: list[pl.DataFrame]) -> None:
+        if any(len(part) for part in unread):
+            for shard, rows in self._numbers.by_shard(pl.concat(unread).unique(maintain_order=True)).items():
+                old = self.batch.view().stored(UNREAD.name, shard)
+                self.batch.add(
+                    UNREAD.name, shard, rows.join(old, on=rows.columns, how="anti", nulls_equal=True)
+                )
+
+    def _forget_unread(self, table: Table, shard: int, rows: pl.DataFrame) -> None:
+        """An earlier import's unread row counts as put right once that patient's subject is sent again."""
+        view = self.batch.view()
+        if "patient_id" not in rows.columns:
+            return
+        for number in view.shards_of(UNREAD.name):
+            if shard not in (WHOLE, number):
+                continue
+            earlier = pl.col(ROW) // 2**40 < self.batch.id
+            old = view.stored(UNREAD.name, number).filter(earlier, pl.col("table") == table.name)
+            subject = pl.col(table.subject) if table.subject else pl.lit(None, pl.String)
+            time = pl.col(table.time) if table.time else pl.lit(None, old.schema["time"])
+            again = old.join(rows.select("patient_id", _subject=subject, _time=time), on="patient_id").filter(
+                (pl.col("subject") == pl.col("_subject")).fill_null(True),
+                (pl.col("time") == pl.col("_time")).fill_null(True),
+            )
+            self.batch.retire(UNREAD.name, number, again[ROW].unique())
+
+    def finish(self) -> pl.DataFrame:
+        """Writes the patient numbers and the problems, and returns the problems."""
+        listed = problems.joined(self.problems).sort("file", "row", maintain_order=True)
+        self.batch.write("numbers", WHOLE, self._numbers.added)
+        self.batch.write("problems", WHOLE, listed)
+        return listed

@@ -1,0 +1,14 @@
+"""The facade: the one place that runs jobs across shards."""
+
+from periop.workspace.auditing import Auditing
+from periop.workspace.deriving import Deriving
+from periop.workspace.forecasting import Forecasting
+from periop.workspace.importing import Importing, ImportSummary
+from periop.workspace.screening import Screening
+from periop.workspace.teaching import Teaching
+
+__all__ = ["ImportSummary", "Workspace"]
+
+
+class Workspace(Importing, Teaching, Auditing, Screening, Deriving, Forecasting):
+    """A folder of one hospital's records, and everything that periop works out from them."""

@@ -1,0 +1,7 @@
+"""Forecasts."""
+
+from periop.workspace.shards import Shards
+
+
+class Forecasting(Shards):
+    pass

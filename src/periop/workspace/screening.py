@@ -1,0 +1,7 @@
+"""Infection surveillance."""
+
+from periop.workspace.shards import Shards
+
+
+class Screening(Shards):
+    pass

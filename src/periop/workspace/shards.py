@@ -1,0 +1,69 @@
+"""Running a job on every shard of one snapshot."""
+
+import tomllib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import polars as pl
+
+from periop.errors import InputError
+from periop.records import TABLES, Context, Records
+from periop.store import Snapshot, Store
+
+T = TypeVar("T")
+Progress = Callable[[str, int, int | None], None]
+"""Told what is being done, how much of it is done, and how much there is, if that is known."""
+
+
+class Shards:
+    def __init__(self, folder: str | Path, *, progress: Progress | None = None) -> None:
+        self.folder = Path(folder).expanduser().absolute()
+        self.store = Store(self.folder)
+        self.progress: Progress = progress or (lambda *_: None)
+
+    def _taught(self) -> dict[str, dict[str, str]]:
+        path = self.folder / "terms.toml"
+        try:
+            return tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
+        except (tomllib.TOMLDecodeError, UnicodeError) as error:
+            raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from error
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        """The records as they are now, unchanged by any import until the block ends."""
+        if not self.store.exists:
+            raise InputError(
+                f"There is no workspace at {self.folder}. Run `periop import` first, or give -w."
+            )
+        with Snapshot.held(self.store, self._taught()) as snapshot:
+            yield snapshot
+
+    def context(self) -> Context:
+        with self.snapshot() as snapshot:
+            return snapshot.context
+
+    def each_shard(
+        self, job: Callable[[Records], T], doing: str, snapshot: Snapshot | None = None
+    ) -> list[T]:
+        """`job` on each shard in turn, so that memory holds one shard's records at a time."""
+        if snapshot is None:
+            with self.snapshot() as held:
+                return self.each_shard(job, doing, held)
+        if not snapshot.shards:
+            raise InputError(f"{self.folder} holds no operations. Import a surgeries table first.")
+        results = []
+        for done, shard in enumerate(snapshot.shards):
+            self.progress(doing, done, len(snapshot.shards))
+            results.append(job(snapshot.records(shard)))
+        self.progress(doing, len(results), len(results))
+        return results
+
+    def table(self, name: str) -> pl.DataFrame:
+        """A stored table, whole."""
+        if name not in TABLES:
+            raise InputError(f'There is no table "{name}". The tables are: {", ".join(TABLES)}.')
+        with self.snapshot() as snapshot:
+            shards = snapshot.shards if name == "labels" else snapshot.shards_of(name)
+            return pl.concat((snapshot.table(name, shard) for shard in shards or [0]), how="diagonal")

@@ -1,0 +1,7 @@
+"""The site's own terms."""
+
+from periop.workspace.shards import Shards
+
+
+class Teaching(Shards):
+    pass
