@@ -1,0 +1,102 @@
+"""Calibration: whether risks match how often the event happens."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import minimize
+from scipy.special import chdtrc, expit, logit
+
+from periop.stats.cases import Floats, risk_cases
+
+_LEAST_RISK = 1e-9
+
+
+@dataclass(frozen=True)
+class Calibration:
+    slope: float
+    """1 is right; below 1, risks are too extreme. NaN if risks are all equal or separate the cases fully."""
+    shift: float
+    """With the slope, the line that corrects the log-odds: shift + slope × log-odds."""
+    intercept: float
+    """The correction with the slope held at 1. Above 0, risks are too low."""
+    observed: float
+    expected: float
+    brier: float
+
+
+@dataclass(frozen=True)
+class HosmerLemeshow:
+    """The test, and the size, events and summed risk of each group from low risk to high."""
+
+    statistic: float
+    df: int
+    p_value: float
+    size: Floats
+    observed: Floats
+    expected: Floats
+
+
+def log_odds(risks: ArrayLike) -> Floats:
+    return logit(np.clip(np.asarray(risks, dtype=np.float64), _LEAST_RISK, 1 - _LEAST_RISK))
+
+
+def _logistic_fit(design: Floats, targets: Floats, weights: Floats, offset: Floats | float = 0.0) -> Floats:
+    weights = weights / weights.sum()
+
+    def loss(coefficients: Floats) -> tuple[float, Floats]:
+        line = design @ coefficients + offset
+        return weights @ (np.logaddexp(0, line) - targets * line), (
+            weights * (expit(line) - targets)
+        ) @ design
+
+    def curvature(coefficients: Floats) -> Floats:
+        risk = expit(design @ coefficients + offset)
+        return (design.T * (weights * risk * (1 - risk))) @ design
+
+    start = np.zeros(design.shape[1])
+    return minimize(loss, start, jac=True, hess=curvature, method="trust-exact", options={"gtol": 1e-9}).x
+
+
+def calibration(labels: ArrayLike, risks: ArrayLike, weights: ArrayLike | None = None) -> Calibration:
+    """Cox's logistic calibration, and the Brier score."""
+    events, risks, weights = risk_cases(labels, risks, weights)
+    odds, ones, targets = log_odds(risks), np.ones(len(risks)), events.astype(float)
+    with_event, without = odds[events & (weights > 0)], odds[~events & (weights > 0)]
+    overlap = with_event.min() < without.max() and without.min() < with_event.max()
+    shift, slope = (
+        _logistic_fit(np.column_stack([ones, odds]), targets, weights) if overlap else (np.nan, np.nan)
+    )
+    return Calibration(
+        float(slope),
+        float(shift),
+        float(_logistic_fit(ones[:, None], targets, weights, odds)[0]),
+        float(weights @ targets),
+        float(weights @ risks),
+        float(np.average((risks - targets) ** 2, weights=weights)),
+    )
+
+
+def hosmer_lemeshow(
+    labels: ArrayLike,
+    risks: ArrayLike,
+    groups: int = 10,
+    fitted: bool = False,
+    weights: ArrayLike | None = None,
+) -> HosmerLemeshow:
+    """The test over quantiles of risk; equal risks stay in one group.
+
+    It has a degree of freedom for each group, less two if the model was `fitted` to these same cases. With
+    sampling weights the groups are given, but the statistic is not chi-squared and is NaN.
+    """
+    events, risks, weights = risk_cases(labels, risks, weights)
+    edges = np.quantile(risks, np.arange(1, groups) / groups)
+    group = np.searchsorted(edges, risks, side="left")
+    size, observed, expected = (np.bincount(group, weights * each) for each in (1, events, risks))
+    size, observed, expected = size[size > 0], observed[size > 0], expected[size > 0]
+    variance = np.maximum(expected * (1 - expected / size), _LEAST_RISK)
+    statistic = float(np.sum((observed - expected) ** 2 / variance)) if (weights == 1).all() else np.nan
+    df = len(size) - 2 * fitted
+    return HosmerLemeshow(
+        statistic, df, float(chdtrc(df, statistic)) if df > 0 else np.nan, size, observed, expected
+    )
