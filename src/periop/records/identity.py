@@ -115,6 +115,11 @@ def _identities(table: Table, new: pl.DataFrame, old: pl.DataFrame) -> tuple[pl.
     return against(new, old), against(old, new)
 
 
+def identified(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows with `_id`, which rows of one identity share."""
+    return _identities(table, rows, rows)[0]
+
+
 def changes(table: Table, new: pl.DataFrame, old: pl.DataFrame, sent: Collection[str]) -> Changes:
     """How `new` alters `old`. Rows of one identity replace that identity's stored rows together.
 

@@ -11,24 +11,12 @@ from uuid import uuid4
 import polars as pl
 import sqlalchemy as sa
 
-from periop.records import TABLES, times
+from periop.records import times
 from periop.records.identity import ROW
 from periop.store import catalogue
 from periop.store.database import Store
 from periop.store.snapshot import Batch, File, Snapshot, merged_settings
-
-
-def _span(table: str, rows: pl.DataFrame) -> tuple[int | None, int | None]:
-    """A file's first and last event. A few future dates are bookings or slips, and do not count."""
-    declared = TABLES.get(table)
-    if declared is None or declared.time is None:
-        return None, None
-    starts = rows[declared.time].dt.epoch("us")
-    moments = pl.concat([starts, rows[declared.end].dt.epoch("us")]) if declared.end else starts
-    now = int(times.now().timestamp() * 1e6)
-    if (starts <= now).mean() >= 0.5:  # type: ignore[operator]
-        moments = moments.filter(moments <= now)
-    return starts.min(), moments.max()  # type: ignore[return-value]
+from periop.store.spans import span
 
 
 def _sync(folder: Path) -> None:
@@ -60,6 +48,7 @@ class NewBatch:
         before = self._before
         return replace(
             before,
+            pending=[],
             batches=[*before.batches, self._entry({})],
             files=[*before.files, *self._files],
             settings=merged_settings([before.settings, self.settings]),
@@ -76,7 +65,7 @@ class NewBatch:
             file.write(content.getbuffer())
             file.flush()
             os.fsync(file.fileno())
-        first, last = _span(table, rows) if kind == "rows" else (None, None)
+        first, last = span(table, rows) if kind == "rows" else (None, None)
         digest = hashlib.sha256(content.getbuffer()).hexdigest()
         self._files.append(File(path.as_posix(), self.id, table, shard, kind, len(rows), first, last, digest))
 

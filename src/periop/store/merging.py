@@ -12,7 +12,7 @@ from periop.records.schema import UNREAD
 from periop.records.source import Source
 from periop.store.batch import NewBatch
 from periop.store.snapshot import WHOLE
-from periop.store.staging import PatientNumbers, Staged
+from periop.store.staging import Staged
 from periop.store.tally import Tally
 
 # An operation's ID is unique across patients, so these two are merged whole.
@@ -22,7 +22,7 @@ _UNSPLIT = ("surgeries", "labels")
 class Merger:
     def __init__(self, batch: NewBatch, scratch: Path) -> None:
         self.batch, self._scratch = batch, scratch
-        self._numbers = PatientNumbers(batch.view().numbers)
+        self._numbers = batch.view().numbers
         self.problems: list[pl.DataFrame] = []
 
     def add(self, source: Source, progress: Callable[[int], None]) -> Tally:

@@ -16,10 +16,11 @@ from periop.errors import InputError
 from periop.records import TABLES, Context, Coverage, Records, problems, times
 from periop.records.identity import ROW
 from periop.records.schema import UNREAD, precision_of
-from periop.store import catalogue
+from periop.store import catalogue, journal
 from periop.store.database import Store
+from periop.store.numbering import PatientNumbers
+from periop.store.spans import span
 
-SHARD_PATIENTS = 8192
 WHOLE = -1
 """The shard number of tables that are not split: labels, problems and patient numbers."""
 STORED = TABLES | {UNREAD.name: UNREAD}
@@ -63,6 +64,7 @@ class Snapshot:
     batches: Sequence[Batch]
     files: Sequence[File]
     settings: Mapping[str, Any]
+    pending: Sequence[journal.Entry]
     taught: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @classmethod
@@ -73,7 +75,8 @@ class Snapshot:
             listed = sa.select(*(c for c in batches.c if c.name != "undone")).where(~batches.c.undone)
             live = [Batch(*row) for row in connection.execute(listed.order_by(batches.c.id))]
             held = [File(*row) for row in connection.execute(files.select().order_by("batch", "path"))]
-        return cls(store.folder, live, held, merged_settings(batch.settings for batch in live), taught or {})
+            pending = journal.pending(connection)
+        return cls(store.folder, live, held, merged_settings(b.settings for b in live), pending, taught or {})
 
     @classmethod
     @contextmanager
@@ -90,7 +93,7 @@ class Snapshot:
     @property
     def version(self) -> str:
         """Changes whenever the rows do."""
-        return ".".join(str(batch.id) for batch in self.batches[-1:])
+        return "+".join(str(last.id) for last in (*self.batches[-1:], *self.pending[-1:]))
 
     @cached_property
     def _by_place(self) -> dict[tuple[str, int, str], list[File]]:
@@ -100,7 +103,8 @@ class Snapshot:
         return places
 
     def shards_of(self, table: str) -> list[int]:
-        return sorted(shard for name, shard, kind in self._by_place if name == table and kind == "rows")
+        stored = {shard for name, shard, kind in self._by_place if name == table and kind == "rows"}
+        return sorted(stored | self._received.get(table, {}).keys())
 
     @property
     def shards(self) -> list[int]:
@@ -113,6 +117,8 @@ class Snapshot:
         counts: Counter[str] = Counter()
         for file in self.files:
             counts[file.table] += file.rows if file.kind == "rows" else -file.rows
+        for entry in self.pending:
+            counts[entry.table] += len(entry.rows)
         return {name: counts[name] for name in TABLES if counts[name] > 0}
 
     @cached_property
@@ -122,9 +128,9 @@ class Snapshot:
 
         spans = {}
         for name in self.counts:
-            held = [file for file in self.files if file.table == name]
-            firsts = [file.first for file in held if file.first is not None]
-            lasts = [file.last for file in held if file.last is not None]
+            held = [(file.first, file.last) for file in self.files if file.table == name]
+            held += [span(name, rows) for rows in self._received.get(name, {}).values()]
+            firsts, lasts = ([end for end in ends if end is not None] for ends in zip(*held, strict=True))
             spans[name] = (moment(firsts, min), moment(lasts, max))
         settings = self.settings
         return Context(
@@ -153,9 +159,18 @@ class Snapshot:
         )
 
     @cached_property
-    def numbers(self) -> pl.DataFrame:
+    def numbers(self) -> PatientNumbers:
         """Each patient's internal number, which settles their shard."""
-        return self._whole("numbers", NUMBERS)
+        return PatientNumbers(self._whole("numbers", NUMBERS))
+
+    @cached_property
+    def _received(self) -> dict[str, dict[int, pl.DataFrame]]:
+        """The journal's rows by table and shard. A patient known only to the journal is numbered for now."""
+        tables = [table for table in TABLES.values() if any(e.table == table.name for e in self.pending)]
+        frames = {table.name: journal.frame(table, self.pending, self.zone) for table in tables}
+        return {
+            n: {WHOLE: rows} if n == "labels" else self.numbers.by_shard(rows) for n, rows in frames.items()
+        }
 
     def problems(self, batch: int | None = None) -> pl.DataFrame:
         """What was wrong with the rows of one import, by default the latest."""
@@ -197,22 +212,43 @@ class Snapshot:
             )
         return rows
 
+    def _current(self, table: str, shard: int) -> pl.DataFrame:
+        rows = self.stored(table, shard)
+        if (received := self._received.get(table, {}).get(shard)) is not None:
+            rows = journal.applied(TABLES[table], rows, received)
+        return rows.drop(ROW)
+
     @cached_property
     def _labels(self) -> pl.DataFrame:
-        return self.stored("labels", WHOLE).drop(ROW)
+        return self._current("labels", WHOLE)
+
+    @cached_property
+    def _updated_surgeries(self) -> pl.DataFrame:
+        """The operations that the journal names, whichever shard held them: their patient may have changed."""
+        received = pl.concat(self._received["surgeries"].values()).sort("_entry", maintain_order=True)
+        held = (self.stored("surgeries", n).join(received, on="surgery_id", how="semi") for n in self.shards)
+        return journal.applied(TABLES["surgeries"], pl.concat(held, how="diagonal"), received).drop(ROW)
 
     def table(self, table: str, shard: int) -> pl.DataFrame:
+        """A table's rows in one shard, the journal's included."""
         if table == "labels":
-            return self._labels.join(self.stored("surgeries", shard), on="surgery_id", how="semi")
-        return self.stored(table, shard).drop(ROW)
+            return self._labels.join(self.table("surgeries", shard), on="surgery_id", how="semi")
+        if table == "surgeries" and table in self._received:
+            updated = self._updated_surgeries
+            others = self.stored(table, shard).drop(ROW).join(updated, on="surgery_id", how="anti")
+            return pl.concat(
+                [others, self.numbers.by_shard(updated).get(shard, updated.clear())], how="diagonal"
+            )
+        return self._current(table, shard)
 
     def records(self, shard: int) -> Records:
         return Records(partial(self.table, shard=shard), self.context)
 
     def patient(self, patient_id: str) -> Records:
         """One patient's records."""
-        number = self.numbers.filter(pl.col("patient_id") == patient_id)["number"]
-        shard = self.records(number[0] // SHARD_PATIENTS if len(number) else WHOLE)
+        self._received  # noqa: B018  (it numbers the journal's patients)
+        number = self.numbers.shard_of(patient_id)
+        shard = self.records(WHOLE if number is None else number)
 
         def read(table: str) -> pl.DataFrame:
             if table == "labels":

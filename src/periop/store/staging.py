@@ -5,35 +5,7 @@ from uuid import uuid4
 
 import polars as pl
 
-from periop.store.snapshot import SHARD_PATIENTS
-
 _MEMORY = 128 * 2**20
-
-
-class PatientNumbers:
-    """Gives each new patient the next number."""
-
-    def __init__(self, stored: pl.DataFrame) -> None:
-        self.numbers, self._stored = stored, len(stored)
-
-    @property
-    def added(self) -> pl.DataFrame:
-        return self.numbers.slice(self._stored)
-
-    def by_shard(self, rows: pl.DataFrame) -> dict[int, pl.DataFrame]:
-        patients = rows.select(pl.col("patient_id").unique(maintain_order=True))
-        known = self.numbers.join(patients, on="patient_id", how="semi")
-        if len(known) < len(patients):
-            new = patients.join(known, on="patient_id", how="anti", maintain_order="left")
-            start = self.numbers["number"][-1] + 1 if len(self.numbers) else 0
-            new = new.with_row_index("number", start).select(self.numbers.columns)
-            self.numbers, known = pl.concat([self.numbers, new]), pl.concat([known, new])
-        shards = known["number"] // SHARD_PATIENTS
-        if shards.n_unique() <= 1:
-            return dict.fromkeys(shards.head(1), rows)
-        shard = pl.col("patient_id").replace_strict(known["patient_id"], shards)
-        parts = rows.with_columns(_shard=shard).partition_by("_shard", as_dict=True, include_key=False)
-        return {key: part for (key,), part in parts.items()}
 
 
 class Staged:

@@ -15,6 +15,7 @@ from periop.sources import mapping as mappings
 from periop.sources.extract import Extract
 from periop.store import Snapshot, Store
 from periop.store.batch import NewBatch
+from periop.store.compaction import compact
 from periop.store.merging import Merger
 from periop.store.tally import Tally
 from periop.store.undo import undo_last_import
@@ -98,6 +99,7 @@ class Importing(Shards):
                 return trial._import(sources, mapping, timezone, dry_run, notices)
         store: Store = self.store
         with store.changing_files() as scratch:
+            compact(store, scratch)
             before = Snapshot.read(store, self._taught())
             batch = NewBatch(store, before, "import", _settings(mapping, timezone, before.settings))
             merger, tallies = Merger(batch, scratch), []
