@@ -69,8 +69,6 @@ class Checker:
                 if column.required and values.has_nulls():
                     faults.add(values.is_null(), column.name, "is empty, and is required", SET_ASIDE)
                 read |= getattr(self, f"_{column.kind}")(column, values, faults)
-                if column.name == "unit" and "_unit" in read:
-                    read["unit"] = read["unit"].fill_null(read["_unit"])
         rows = given.with_columns(**read)
         rows = self._completed(rows, given, faults)
 
@@ -162,7 +160,14 @@ class Checker:
                 numbers.FACTORS[column.unit], default=None, return_dtype=pl.Float64
             )
         elif parsed["unit"].null_count() < len(parsed):
-            read["_unit"] = parsed["unit"]
+            stated = faults.given.get_column("unit", default=parsed["unit"])
+            # H, HH and LL after a result are the laboratory's flags.
+            trailing = parsed["unit"].replace(["H", "HH", "LL"], None)
+            differs = (trailing.str.to_lowercase() != stated.str.to_lowercase()).fill_null(False)
+            action = SET_ASIDE if column.required else LEFT_EMPTY
+            faults.add(differs, column.name, "names a different unit from the unit column", action)
+            values, number = values.set(differs, None), number.set(differs, None)
+            read["_unit"] = trailing
         faults.unreadable(column, number.is_null() & values.is_not_null(), "a number")
         if column.bounds:
             low, high = column.bounds
@@ -185,8 +190,8 @@ class Checker:
     def _completed(self, rows: pl.DataFrame, given: pl.DataFrame, faults: "_Faults") -> pl.DataFrame:
         """Rules that span columns, and the columns that the file lacks."""
         table, schema = self.table, self.table.schema(self.zone)
-        if "_unit" in rows.columns and "unit" not in rows.columns:
-            rows = rows.with_columns(unit="_unit")
+        if "_unit" in rows.columns:
+            rows = rows.with_columns(unit=pl.coalesce(n for n in ("unit", "_unit") if n in rows.columns))
         if "asa" in given.columns:
             marked = given["asa"].str.contains(r"(?i)[\div][ -]?e\b")
             if marked.any():

@@ -16,6 +16,8 @@ class Coverage:
 
     theatre_doses: bool | None = None
     """Drugs given in theatre are in `medications`."""
+    ward_doses: bool | None = None
+    """Drugs given on the ward are in `medications`."""
     after_discharge: bool | None = None
     """Later admissions, visits and results are included."""
     deaths_after_discharge: bool | None = None
@@ -32,6 +34,8 @@ class Context:
     """The latest moment that the records reach."""
     spans: Mapping[str, tuple[datetime | None, datetime | None]]
     """For each table that has rows, its first and last event."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """Rows in each of those tables."""
     zone: str = "UTC"
     clock_known: bool = True
     """False when times had no offset and no zone was given, so a clock change may hide between two."""

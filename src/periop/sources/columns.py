@@ -93,7 +93,10 @@ class MappedSheet:
             moment = pl.lit(start.replace(tzinfo=None)) + pl.duration(
                 seconds=seconds.cast(pl.Int64, strict=False)
             )
-            value = pl.coalesce(moment.dt.strftime("%Y-%m-%dT%H:%M:%SZ"), value)
+            written = moment.dt.strftime("%Y-%m-%dT%H:%M:%SZ")
+            if self.mapping.units[name].lower() == "days":
+                written = pl.when(seconds % 86400 == 0).then(written.str.head(10)).otherwise(written)
+            value = pl.coalesce(written, value)
         return value
 
     @property

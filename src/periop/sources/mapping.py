@@ -41,6 +41,7 @@ class TableMapping(_Written):
     units: dict[str, str] = {}
     origin: datetime | date | None = None
     known: dict[str, Literal["incision", "closure"]] = {}
+    coded_procedures: bool = False
 
 
 class Mapping(_Written):

@@ -136,6 +136,7 @@ class Snapshot:
         return Context(
             as_of=max((last for _, last in spans.values() if last), default=times.now()),
             spans=spans,
+            counts=self.counts,
             zone=self.zone,
             clock_known="timezone" in settings or settings.get("clock") != "wall",
             coverage=Coverage(**settings.get("coverage", {})),

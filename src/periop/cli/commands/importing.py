@@ -1,5 +1,6 @@
 """`periop import`."""
 
+import itertools
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -39,6 +40,9 @@ def load(
     decimal: DecimalMark | None,
     dry_run: bool,
 ) -> "ImportSummary":
+    from periop.sources.columns import MissingColumnError
+    from periop.workspace.importing import NoOperationsError
+
     try:
         return workspace.load(
             path,
@@ -49,7 +53,22 @@ def load(
             dry_run=dry_run,
         )
     except InputError as error:
-        raise InputError(f"{error} Nothing was imported.") from error
+        unmapped = mapping is None and isinstance(error, MissingColumnError | NoOperationsError)
+        raise InputError(f"{error} Nothing was imported.{_offer_draft(path) if unmapped else ''}") from error
+
+
+def _offer_draft(path: Path) -> str:
+    from periop.sources.drafting import as_toml, propose
+
+    proposals = propose(path)
+    if not any(proposal.table for proposal in proposals):
+        return ""
+    text = as_toml(proposals)
+    # An earlier draft may hold the user's changes, so it is never written over.
+    names = (Path(f"periop-mapping{f'-{n}' if n > 1 else ''}.toml") for n in itertools.count(1))
+    draft = next(name for name in names if not name.exists() or name.read_bytes() == text.encode())
+    draft.write_bytes(text.encode())
+    return f"\n\nA mapping for these files is drafted in {draft}. Check it, then add: --mapping {draft}"
 
 
 def describe(summary: "ImportSummary") -> None:
