@@ -1,6 +1,7 @@
 """Single values as people write them."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
@@ -63,6 +64,16 @@ def test_what_is_not_a_time_is_not_read_as_one(text):
 def test_twelve_in_the_morning_is_midnight_and_2400_is_the_next():
     assert read_time("3/25/2026 12:10 AM", "mdy")[0] == datetime(2026, 3, 25, 0, 10)
     assert read_time("2026-03-25 24:00")[0] == datetime(2026, 3, 26)
+
+
+@pytest.mark.parametrize("night", [datetime(2026, 3, 8), datetime(2026, 11, 1)])
+def test_a_long_column_crosses_a_clock_change_as_the_standard_library_does(night):
+    zone = ZoneInfo("America/New_York")
+    readings = [night + timedelta(minutes=minute) for minute in range(300)]
+    instants, precisions = times.place(times.parse(pl.Series(readings), pytest.fail), zone.key)
+    for reading, instant, precision in zip(readings, instants, precisions, strict=True):
+        meant = {reading.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)}
+        assert (instant.timestamp(), precision) == (min(meant), "exact" if len(meant) == 1 else "hour")
 
 
 @given(st.lists(st.text("0123456789-/:. TZ+apm", max_size=25), min_size=1, max_size=20))

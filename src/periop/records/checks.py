@@ -80,7 +80,7 @@ class Checker:
     def _trimmed(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Text without its padding, blanks as nulls, and no empty rows."""
         columns = {column.name: column for column in self.table.columns}
-        trimmed = []
+        trimmed, blanks = [], {}
         for name, dtype in batch.drop(LINE).schema.items():
             column = columns.get(name)
             kind = column.kind if column else "text"
@@ -93,15 +93,21 @@ class Checker:
             if kind == "prose":
                 trimmed.append(pl.when(text.str.contains(r"\S")).then(text.str.replace_all(r"\r\n?", "\n")))
                 continue
-            text = text.str.strip_chars()
-            blanks = _NULLS if name == self.table.subject else _BLANKS
-            blank = (text.str.len_bytes() <= 4) & text.is_in(blanks)
-            trimmed.append(pl.when(~blank).then(text))
-        filled = pl.any_horizontal(pl.exclude(LINE).is_not_null())
-        return batch.lazy().with_columns(trimmed).filter(filled).collect()
+            trimmed.append(text.str.strip_chars())
+            blanks[name] = _NULLS if name == self.table.subject else _BLANKS
+        batch = batch.with_columns(trimmed)
+        # Most columns of most files need none of what follows, and finding that out is cheap.
+        for name, words in blanks.items():
+            values = batch[name]
+            short = values.filter(values.str.len_bytes() <= 4)
+            if short.unique().is_in(words).any():
+                batch = batch.with_columns(values.replace(words, None))
+        if all(column.has_nulls() for column in batch.drop(LINE)):
+            batch = batch.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
+        return batch
 
     def _id(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
-        if not values.str.contains(r'[.+"]').any():
+        if not values.rle().struct.field("value").str.contains(r'[.+"]').any():
             return {column.name: values}
         damaged = values.str.contains(_SCIENTIFIC)
         if damaged.any():

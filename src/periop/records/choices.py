@@ -14,7 +14,7 @@ _GRADE = re.compile(r"(\d|[iv]+) ?(e)?(?: (\D.*|0))?")
 
 def words(text: str) -> str:
     """Lower case, without accents or punctuation."""
-    plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
     return " ".join(re.findall(r"[^\W_]+", plain.casefold()))
 
 

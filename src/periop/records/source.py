@@ -1,6 +1,7 @@
 """What a reader hands to the store: one file's worth of one table."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -27,10 +28,14 @@ class Source:
         return self.checker.conventions.origin
 
     def batches(self) -> Iterator[Checked]:
-        for batch in self.checker.conventions.batches():
-            checked = self.checker.check(batch)
-            self._watch_for_midnights(checked.rows)
-            yield checked
+        """Each batch is checked on a second thread while the caller stores the one before."""
+        checks = map(self.checker.check, self.checker.conventions.batches())
+        with ThreadPoolExecutor(1) as ahead:
+            coming = ahead.submit(next, checks, None)
+            while checked := coming.result():
+                self._watch_for_midnights(checked.rows)
+                coming = ahead.submit(next, checks, None)
+                yield checked
 
     def _clock(self, name: str) -> pl.Expr:
         """The column as its file wrote it."""

@@ -27,6 +27,7 @@ _WRITTEN = (
     r" ?(?<half>[ap])?(?:\.?m\.?)? ?(?:z|utc|gmt)?(?:(?<sign>[-+])(?<east>\d{2}):?(?<east_minute>\d{2})?)?)?$"
 )
 _LOCAL = pl.Datetime("us")
+_QUARTER_HOUR = 15 * 60 * 10**6
 _PARSED = pl.Schema({"local": _LOCAL, "dated": pl.Boolean(), "utc": pl.Boolean()})
 # Systems write these for "no end yet" and "never set".
 _OPEN_ENDED = r"^(?:9999|4712|2999|0001|0000|1753|1899|1900-01-01)|^\d\d?[-/.]\d\d?[-/.](?:9999|4712|2999)"
@@ -153,6 +154,21 @@ def open_ended(values: pl.Series) -> pl.Series:
 
 def place(parsed: pl.DataFrame, zone: str, source_zone: str | None = None) -> tuple[pl.Series, pl.Series]:
     """Instants in `zone`, and their precision. Clock times are read in `source_zone`, dates in `zone`."""
+    # Clocks change on the quarter hour, so in a long column it is quicker to place each of those once.
+    reading = parsed["local"].dt.epoch("us")
+    slot = reading // _QUARTER_HOUR
+    first, last = slot.min(), slot.max()
+    alike = not parsed["dated"].any() and not parsed["utc"].any()
+    if not (alike and isinstance(first, int) and isinstance(last, int) and last - first < len(parsed) / 2):
+        return _placed(parsed, zone, source_zone)
+    starts = pl.int_range(first, last + 1, eager=True) * _QUARTER_HOUR
+    slots = pl.DataFrame({"local": starts.cast(_LOCAL), "dated": False, "utc": False})
+    instant, precision = _placed(slots, zone, source_zone)
+    index, shift = slot - first, instant.dt.epoch("us") - starts
+    return (reading + shift.gather(index)).cast(instant.dtype), precision.gather(index)
+
+
+def _placed(parsed: pl.DataFrame, zone: str, source_zone: str | None) -> tuple[pl.Series, pl.Series]:
     local, dated, utc = pl.col("local"), pl.col("dated"), pl.col("utc")
 
     def read_in(

@@ -6,8 +6,9 @@ from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo, available_timezones
 
+import polars as pl
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from periop.errors import InputError
@@ -62,11 +63,14 @@ def did_you_mean(word: str, options: Any) -> str:
     return f' Did you mean "{by_lower[close[0]]}"?' if close else ""
 
 
-def checked_zone(name: str | None) -> str | None:
-    if name is not None and name != "UTC" and name not in available_timezones():
-        hint = did_you_mean(name, available_timezones())
-        raise InputError(f'"{name}" is not a time zone. Give a name such as America/New_York.{hint}')
-    return name
+def check_zone(name: str | None) -> None:
+    try:
+        pl.Series([0], dtype=pl.Datetime("us", "UTC")).dt.convert_time_zone(ZoneInfo(name or "UTC").key)
+    except (KeyError, ValueError, OSError, pl.exceptions.PolarsError):
+        hint = did_you_mean(name or "", available_timezones())
+        raise InputError(
+            f'"{name}" is not a time zone. Give a name such as America/New_York.{hint}'
+        ) from None
 
 
 def load_mapping(name: str | Path) -> Mapping:
@@ -99,7 +103,7 @@ def parse_mapping(content: bytes, origin: str) -> Mapping:
             known = [*TABLES, *Mapping.model_fields, *TableMapping.model_fields, *Coverage.__annotations__]
             message = "is not a setting here." + did_you_mean(place[-1], set(known) - {place[-1]})
         raise InputError(f"{origin}, {'.'.join(place)}: {message}") from error
-    checked_zone(mapping.timezone)
+    check_zone(mapping.timezone)
     for name, parts in mapping.tables.items():
         for part in parts:
             _check(name, part, f"{origin}, [{name}]")
@@ -108,7 +112,7 @@ def parse_mapping(content: bytes, origin: str) -> Mapping:
 
 def _check(name: str, part: TableMapping, where: str) -> None:
     table = TABLES[name]
-    checked_zone(part.timezone)
+    check_zone(part.timezone)
     if part.query and (part.file or part.sheet):
         raise InputError(f"{where}: give a `query` or a `file`, not both.")
     for column in (*part.columns, *part.constants, *part.values, *part.units):

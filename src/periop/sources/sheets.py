@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import polars as pl
 
@@ -15,6 +16,7 @@ def plain_name(header: str) -> str:
     return words(header).replace(" ", "_")
 
 
+@lru_cache(4096)
 def squeezed(header: str) -> str:
     """The form in which two names are compared, so that PatientID matches patient_id."""
     return words(header).replace(" ", "")

@@ -93,7 +93,7 @@ class Snapshot:
     @property
     def version(self) -> str:
         """Changes whenever the rows do."""
-        return "+".join(str(last.id) for last in (*self.batches[-1:], *self.pending[-1:]))
+        return "+".join([str(b.id) for b in self.batches[-1:]] + [str(e.id) for e in self.pending[-1:]])
 
     @cached_property
     def _by_place(self) -> dict[tuple[str, int, str], list[File]]:
@@ -225,7 +225,7 @@ class Snapshot:
 
     @cached_property
     def _updated_surgeries(self) -> pl.DataFrame:
-        """The operations that the journal names, whichever shard held them: their patient may have changed."""
+        """The operations that the journal names, from any shard: their patient may have changed."""
         received = pl.concat(self._received["surgeries"].values()).sort("_entry", maintain_order=True)
         held = (self.stored("surgeries", n).join(received, on="surgery_id", how="semi") for n in self.shards)
         return journal.applied(TABLES["surgeries"], pl.concat(held, how="diagonal"), received).drop(ROW)

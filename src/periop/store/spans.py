@@ -6,7 +6,7 @@ from periop.records import TABLES, times
 
 
 def span(table: str, rows: pl.DataFrame) -> tuple[int | None, int | None]:
-    """The first and last event, in microseconds. A few future dates are bookings or slips, and do not count."""
+    """First and last event, in microseconds. A few future dates are bookings or slips, and do not count."""
     declared = TABLES.get(table)
     if declared is None or declared.time is None or rows.is_empty():
         return None, None

@@ -91,7 +91,7 @@ class Importing(Shards):
         notices: Callable[[], list[str]],
     ) -> ImportSummary:
         """`sources` is given the workspace's zone and a scratch folder; `notices` is asked after it ends."""
-        mappings.checked_zone(timezone)
+        mappings.check_zone(timezone)
         if dry_run and not self.store.exists:
             with TemporaryDirectory() as folder:
                 trial = type(self)(folder, progress=self.progress)
