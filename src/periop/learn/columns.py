@@ -1,0 +1,129 @@
+"""The columns a model was trained on, and how a frame becomes numbers."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from periop.errors import InputError
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Reads frames as matrices: a category is its position in `categories`, and a missing value is NaN.
+
+    Columns are matched by name. A category that training never saw counts as missing. Case and outer spaces
+    do not tell categories apart, unless an Enum declares both spellings.
+    """
+
+    names: tuple[str, ...]
+    categories: tuple[tuple[str, ...] | None, ...]
+    """None for a column of numbers or booleans."""
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> Self:
+        return cls(tuple(frame.columns), tuple(_categories(column) for column in frame))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """How many categories each column has; 0 for numbers."""
+        return np.array([0 if known is None else max(len(known), 1) for known in self.categories], np.int64)
+
+    def read(self, frame: pl.DataFrame) -> np.ndarray:
+        present = set(frame.columns)
+        if absent := [name for name in self.names if name not in present]:
+            listed = ", ".join(f'"{name}"' for name in absent[:10]) + (" and more" if absent[10:] else "")
+            raise InputError(
+                f"The model needs columns that the table lacks: {listed}. Add them, empty if unknown."
+            )
+        values = np.empty((frame.height, len(self.names)), order="F")
+        for at, (name, known) in enumerate(zip(self.names, self.categories, strict=True)):
+            values[:, at] = _numbers(frame[name]) if known is None else _codes(frame[name], known)
+        return values
+
+    def frame(self, values: np.ndarray) -> pl.DataFrame:
+        """The reverse of `read`, with each column of categories as an Enum."""
+        columns = [pl.Series(name, values[:, at]).fill_nan(None) for at, name in enumerate(self.names)]
+        return pl.DataFrame(
+            column
+            if known is None
+            else pl.Series(column.name, known, pl.Enum(known)).gather(column.cast(pl.UInt32))
+            for column, known in zip(columns, self.categories, strict=True)
+        )
+
+    def unseen(self, frame: pl.DataFrame) -> dict[str, list[str]]:
+        """The categories of each column that training never saw."""
+        found = {}
+        for name, known in zip(self.names, self.categories, strict=True):
+            if known is not None and name in frame:
+                spellings = _text(frame[name]).drop_nulls().unique().sort()
+                new = [text for text in spellings.filter(np.isnan(_codes(spellings, known))) if text.strip()]
+                if new:
+                    found[name] = new
+        return found
+
+    def to_state(self) -> dict[str, Any]:
+        categories = [None if known is None else list(known) for known in self.categories]
+        return {"names": list(self.names), "categories": categories}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        categories = tuple(None if known is None else tuple(known) for known in state["categories"])
+        return cls(tuple(state["names"]), categories)
+
+
+def _folded(text: str) -> str:
+    return text.strip().casefold()
+
+
+def _categories(column: pl.Series) -> tuple[str, ...] | None:
+    if isinstance(column.dtype, pl.Enum):
+        return tuple(column.dtype.categories)
+    if column.dtype not in (pl.String, pl.Categorical):
+        return None
+    spellings = _text(column).drop_nulls().str.strip_chars().unique().sort(descending=True)
+    return tuple(sorted({_folded(text): text for text in spellings if text}.values()))
+
+
+def _text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_float():  # The category "2" arrives as 2.0 from a spreadsheet.
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.cast(pl.String)
+
+
+def _codes(column: pl.Series, known: tuple[str, ...]) -> np.ndarray:
+    if isinstance(column.dtype, pl.Enum) and tuple(column.dtype.categories) == known:
+        return column.to_physical().cast(pl.Float64).to_numpy()
+    exact = {text: code for code, text in enumerate(known)}
+    loose = {_folded(text): code for text, code in exact.items()}
+    if column.dtype.is_numeric():  # "01" read as the number 1, where no other category could be meant.
+        numbers = pl.Series(known, dtype=pl.String).cast(pl.Float64, strict=False)
+        for text, code, alone in zip(_text(numbers), exact.values(), numbers.is_unique(), strict=True):
+            if text is not None and alone:
+                loose[text] = code
+    column = _text(column)
+    spellings = column.drop_nulls().unique()
+    codes = pl.Series([exact.get(text, loose.get(_folded(text))) for text in spellings], dtype=pl.Float64)
+    return column.replace_strict(spellings, codes, default=None, return_dtype=pl.Float64).to_numpy()
+
+
+def _numbers(column: pl.Series) -> np.ndarray:
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        text = column.cast(pl.String).str.strip_chars().str.to_lowercase()
+        text = text.replace({"": None, "true": "1", "false": "0"})
+        column = text.cast(pl.Float64, strict=False)
+        if (unread := column.is_null() & text.is_not_null()).any():
+            raise InputError(
+                f'Column "{column.name}" held numbers in training; row {unread.arg_true()[0] + 1} is '
+                "text. Correct it or leave it empty."
+            )
+    elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+        raise InputError(
+            f'Column "{column.name}" holds {column.dtype.base_type()} values. '
+            "Turn it into numbers or text, or leave it out."
+        )
+    numbers = column.cast(pl.Float64).to_numpy()
+    if np.isinf(numbers).any():
+        raise InputError(f'Column "{column.name}" holds an infinite value. Correct it or leave it empty.')
+    return numbers

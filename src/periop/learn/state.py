@@ -1,0 +1,67 @@
+"""What an estimator has learned, as plain data for a model file."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from periop.learn.columns import Columns
+
+
+class Stateful:
+    """Gives an estimator `to_state` and `from_state`.
+
+    The state is the estimator's settings and each attribute that ends in an underscore. It holds JSON values,
+    numeric arrays and other estimators.
+    """
+
+    _unsaved: ClassVar[tuple[str, ...]] = ()
+    """Fitted attributes that describe training rows, and so stay out of the state."""
+
+    def to_state(self: Any) -> dict[str, Any]:
+        fitted = {
+            name: _plain(value)
+            for name, value in vars(self).items()
+            if name.endswith("_") and not name.startswith("_") and name not in self._unsaved
+        }
+        settings = {name: _plain(value) for name, value in self.get_params(deep=False).items()}
+        if not isinstance(settings.get("cv", 0), int | None):
+            settings["cv"] = len(self.cv)  # Given folds are lists of training rows.
+        if not isinstance(settings.get("random_state"), int | None):
+            settings["random_state"] = None
+        return {"settings": settings, "fitted": fitted}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        estimator = cls(**{name: _restored(value) for name, value in state["settings"].items()})
+        for name, value in state["fitted"].items():
+            if name.startswith("_") or not name.endswith("_"):
+                raise ValueError(f"{name!r} is not a fitted attribute of {cls.__name__}")
+            setattr(estimator, name, _restored(value))
+        return estimator
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Columns):
+        return {"$columns": value.to_state()}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
+        return {"$labels": _plain(value.tolist())}
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return value
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_restored(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "$columns" in value:
+        return Columns.from_state(value["$columns"])
+    if "$labels" in value:
+        labels = value["$labels"]
+        return np.array(labels, dtype=object if all(isinstance(label, str) for label in labels) else None)
+    return {key: _restored(item) for key, item in value.items()}
