@@ -1,0 +1,103 @@
+"""ICD-9 and ICD-10 codes: their one written form, their system, and the lists that hold them."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+import polars as pl
+
+from periop.terms.distinct import CACHED, Taught, lessons, one_of, resolved
+from periop.terms.words import data
+
+SYSTEMS = ("icd9", "icd9proc", "icd10", "icd10pcs", "other")
+PCS = re.compile(r"\d[0-9A-HJ-NP-Z]{6}(?<!\d{7})|[BCDFGHX][0-9A-HJ-NP-Z]{5}Z|X[A-Z2][A-Z][0-9A-Z]{4}")
+
+_STATED = (
+    ("icd10pcs", r"pcs$|^icd10proc"),
+    ("icd9proc", r"^(icd|cid)?9(cm)?(proc\w*|px|vol3|sg)$"),
+    ("icd10", r"^(10|i10c?)$|(icd|cid|cim|cie)10(cm|ca|am|gm|who|dx)?$"),
+    ("icd9", r"^(9|i9c?)$|(icd|cid|cim|cie)9(cm|dx)?$"),
+)
+# The first shape that fits a code as written gives its system.
+_SHAPES = (
+    ("icd9proc", r"\d\d\.\d\d?"),
+    ("icd9", r"\d{3}(\.?\d\d?)?|E\d{3}\.\d"),
+    ("ambiguous", r"V\d\d(\.?\d\d?)?|E(0[0-3]|[89]\d)\d{0,2}"),
+    ("icd10", r"[A-Z]\d[0-9A-Z](\.?[0-9A-Z]{1,4})?"),
+)
+_COLUMNS = {"normal_code": pl.String, "code_system": pl.String, "code_lists": pl.List(pl.String)}
+
+
+def _as_written(text: str) -> str:
+    """The code alone, from "t81.4", "998,59" or "T81.4 - Infection following a procedure"."""
+    first = re.match(r"\s*([A-Z]?\d\w*(?:[.,]\w+)?)\W*\s[^\d]", text.upper())
+    return re.sub(r"[^0-9A-Z.]", "", (first[1] if first else text.upper()).replace(",", ".")).strip(".")
+
+
+def normal_code(text: str) -> str:
+    """Upper case, with no dot or space."""
+    return _as_written(text).replace(".", "")
+
+
+@cache
+def _stated_system(system: str) -> str | None:
+    name = re.sub(r"[^a-z0-9]", "", system.lower())
+    if name in ("", "icd", "cid", "unknown"):
+        return None
+    return next((known for known, pattern in _STATED if re.search(pattern, name)), "other")
+
+
+def code_system(code: str, system: str | None = None) -> str:
+    """One of `SYSTEMS`, or "ambiguous" for a code that ICD-9 and ICD-10 both have."""
+    written, stated = _as_written(code), _stated_system(system or "")
+    shape = next((known for known, pattern in _SHAPES if re.fullmatch(pattern, written)), "other")
+    if PCS.fullmatch(written):
+        shape = "icd10pcs"
+    # "ICD-9" and "ICD-10" are often said of their procedure codes too.
+    if stated is None or (stated, shape) in (("icd9", "icd9proc"), ("icd10", "icd10pcs")):
+        return shape
+    return stated
+
+
+@cache
+def _prefixes(system: str) -> list[tuple[str, tuple[str, ...]]]:
+    lists = {name: entry for name, entry in data("code_lists").items() if name != "version"}
+    return [(name, tuple(map(normal_code, entry.get(system, ())))) for name, entry in lists.items()]
+
+
+@lru_cache(CACHED)
+def _resolve(code: str, system: str | None) -> tuple[str, str, tuple[str, ...]]:
+    normal, known = normal_code(code), code_system(code, system)
+    return normal, known, tuple(name for name, starts in _prefixes(known) if normal.startswith(starts))
+
+
+def read_codes(codes: pl.DataFrame, taught: Taught = None) -> pl.DataFrame:
+    """Adds `normal_code`, `code_system` and the `code_lists` that hold the code."""
+    lesson = lessons(taught, "code")
+
+    def resolve(code: str | None, system: str | None) -> tuple[Any, ...]:
+        answer = _resolve(code or "", system)
+        if answer[1] == "ambiguous" and (meaning := lesson(code)):
+            return _resolve(code or "", one_of(meaning, SYSTEMS, "code"))
+        return answer
+
+    return resolved(codes, ["code", "system"], resolve, _COLUMNS)
+
+
+def in_code_list(name: str) -> pl.Expr:
+    """Whether a row from `read_codes` is in a built-in list, such as "wound_infection"."""
+    return has_prefix(**data("code_lists")[name])
+
+
+def has_prefix(**prefixes: Sequence[str]) -> pl.Expr:
+    """Whether a row from `read_codes` starts with any of its own system's prefixes: `icd10=["T81.4"]`."""
+    return pl.any_horizontal(
+        pl.lit(False),
+        *(
+            (pl.col("code_system") == system)
+            & pl.col("normal_code").str.contains(f"^(?:{'|'.join(map(normal_code, starts))})")
+            for system, starts in prefixes.items()
+            if starts
+        ),
+    )

@@ -1,0 +1,71 @@
+"""Resolving each distinct string of a frame once, with the site's own terms first."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from periop.errors import InputError
+from periop.terms.words import folded
+
+Taught = Mapping[str, Mapping[str, str]] | None
+"""A site's own terms: kind, then string, then meaning."""
+
+CACHED = 1 << 17
+
+
+def spelling_key(text: str) -> str:
+    """Case, accents and spacing do not make a different term."""
+    return " ".join(folded(text).split())
+
+
+def lessons(taught: Taught, kind: str) -> Callable[[str | None], str | None]:
+    """Looks up what the site says a string of this kind means."""
+    entries = (taught or {}).get(kind, {})
+    if not isinstance(entries, Mapping) or not all(isinstance(value, str) for value in entries.values()):
+        raise InputError(f'In terms.toml, each line under [{kind}] must read "string" = "meaning".')
+    meanings = {spelling_key(text): meaning for text, meaning in entries.items()}
+    return lambda text: meanings.get(spelling_key(text)) if meanings and text else None
+
+
+def one_of(meaning: str, choices: Sequence[str], kind: str) -> str:
+    """The choice that a taught meaning names."""
+    for choice in choices:
+        if spelling_key(choice) == spelling_key(meaning):
+            return choice
+    raise InputError(f'"{meaning}" is not a meaning for this {kind}. Use one of: {", ".join(choices)}.')
+
+
+def resolved(
+    rows: pl.DataFrame,
+    columns: Sequence[str],
+    resolve: Callable[..., Sequence[Any]],
+    schema: Mapping[str, Any],
+) -> pl.DataFrame:
+    """`rows` with the columns of `schema`, which `resolve` gives for each distinct value of `columns`.
+
+    A column that `rows` lacks is passed as None.
+    """
+    keys = rows.select(
+        pl.col(name).cast(pl.String)
+        if name in rows.columns
+        else pl.repeat(None, len(rows), dtype=pl.String).alias(name)
+        for name in columns
+    )
+    distinct = keys.unique()
+    answers = list(zip(*(resolve(*key) for key in distinct.iter_rows()), strict=True)) or [()] * len(schema)
+    meanings = pl.DataFrame(
+        _column(name, values, dtype) for (name, dtype), values in zip(schema.items(), answers, strict=True)
+    )
+    places = keys.join(
+        distinct.with_row_index("_place"), on=columns, how="left", nulls_equal=True, maintain_order="left"
+    )
+    return rows.with_columns(meanings[places["_place"]].get_columns())
+
+
+def _column(name: str, values: Sequence[Any], dtype: Any) -> pl.Series:
+    if dtype != pl.List(pl.String):
+        return pl.Series(name, values, dtype)
+    # Polars builds a list column from Python one series at a time; splitting text is far quicker.
+    joined = pl.Series(name, ["|".join(items) or None for items in values], pl.String)
+    return joined.str.split("|").fill_null([])
