@@ -1,0 +1,116 @@
+"""From irregular readings to what was known at a moment. Times are microseconds since 1970."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from periop.signals.batches import Floats, Integers, kernel
+
+MINUTE = 60_000_000
+NEVER = np.iinfo(np.int64).max
+SOURCES = 3
+
+
+@dataclass(frozen=True)
+class Traces:
+    """One signal's usable readings before each of many moments, oldest first, at most one a minute."""
+
+    starts: Integers
+    ends: Integers
+    minutes: Floats
+    """When each was taken, in minutes from its moment: 0 or less."""
+    values: Floats
+    artefacts: Integers
+    """How many readings were masked, for each moment."""
+
+    def last(self) -> tuple[Floats, Floats]:
+        """The latest value and its age in minutes."""
+        latest = np.where(self.ends > self.starts, self.ends - 1, -1)
+        return self.values[latest], 0 - self.minutes[latest]
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Many series' readings in order of series, then time. A reading counts from `known` to `until`."""
+
+    series: Integers
+    time: Integers
+    known: Integers
+    until: Integers
+    value: Floats
+    source: NDArray[np.int8]
+    """Which device, from 0 to 2. Within a minute each one's readings are averaged, and the highest wins."""
+    artefact: NDArray[np.bool_]
+    """Whether it stops counting because it was found to be false, rather than because it was replaced."""
+
+    def traces(
+        self, series: Integers, start: Integers, end: Integers, moment: Integers, most: int = NEVER
+    ) -> Traces:
+        """The latest `most` readings from `start` to `end`, both included, as known at `moment`."""
+        first, stop = np.searchsorted(self.series, series), np.searchsorted(self.series, series, "right")
+        start, end, moment = (np.array(times, np.int64) for times in (start, np.minimum(end, moment), moment))
+        _narrow(self.time, start, end, first, stop)
+        ends = np.cumsum(np.minimum(stop - first, most))
+        # One spare NaN at the end stands for "no reading".
+        minutes, values = np.full((2, (ends[-1] if len(ends) else 0) + 1), np.nan)
+        traces = Traces(ends.copy(), ends, minutes, values, np.zeros_like(ends))
+        columns = self.time, self.known, self.until, self.value, self.source, self.artefact
+        _gather(*columns, first, stop, moment, most, traces.starts, minutes, values, traces.artefacts)
+        return traces
+
+
+@kernel
+def _first_after(time: Integers, low: int, high: int, moment: int) -> int:
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if time[middle] > moment else (middle + 1, high)
+    return low
+
+
+@kernel
+def _narrow(time: Integers, start: Integers, end: Integers, first: Integers, stop: Integers) -> None:
+    for row in range(len(start)):
+        first[row] = _first_after(time, first[row], stop[row], start[row] - 1)
+        stop[row] = _first_after(time, first[row], stop[row], end[row])
+
+
+@kernel
+def _gather(
+    time: Integers,
+    known: Integers,
+    until: Integers,
+    value: Floats,
+    source: NDArray[np.int8],
+    artefact: NDArray[np.bool_],
+    first: Integers,
+    stop: Integers,
+    moment: Integers,
+    most: int,
+    starts: Integers,
+    minutes: Floats,
+    values: Floats,
+    artefacts: Integers,
+) -> None:
+    totals, counts = np.zeros(SOURCES), np.zeros(SOURCES)
+    for row in range(len(moment)):
+        i, kept, now = stop[row] - 1, 0, moment[row]
+        while i >= first[row] and kept < most:
+            minute_start, latest = time[i] // MINUTE * MINUTE, -1
+            while i >= first[row] and time[i] >= minute_start:
+                if known[i] <= now < until[i]:
+                    totals[source[i]] += value[i]
+                    counts[source[i]] += 1
+                    latest = max(latest, i)
+                elif known[i] <= now and artefact[i]:
+                    artefacts[row] += 1
+                i -= 1
+            if latest >= 0:
+                highest = -np.inf
+                for device in range(SOURCES):
+                    if counts[device]:
+                        highest = max(highest, totals[device] / counts[device])
+                        totals[device] = counts[device] = 0
+                kept += 1
+                starts[row] -= 1
+                minutes[starts[row]], values[starts[row]] = (time[latest] - now) / MINUTE, highest
