@@ -1,0 +1,132 @@
+"""The points system of Sullivan, Massaro and D'Agostino (2004): a logistic model to add up by hand."""
+
+from itertools import pairwise
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+
+from periop.errors import InputError
+from periop.learn.encoding import dense
+from periop.learn.likelihood import finite_fit
+from periop.learn.stepwise import StepwiseLogistic
+
+MOST_POINTS = 20
+
+
+class PointsScore(StepwiseLogistic):
+    """Each level of an input earns its distance in log-odds from the base level, in whole `unit`s.
+
+    A number is cut into at most `bands` bands, each standing for its mean. The default unit is the smallest
+    distance, raised if need be so that no level is worth over 20 points. Risk comes from a logistic
+    regression on the total, so that rounding does not bias it. `coef_` is the model before rounding.
+    """
+
+    def __init__(
+        self,
+        select: bool = True,
+        unit: float | None = None,
+        bands: int = 4,
+        criterion: Literal["bic", "aic", "mdl"] = "bic",
+    ) -> None:
+        super().__init__(select, criterion)
+        self.unit = unit
+        self.bands = bands
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if self.bands < 2 or (self.unit is not None and self.unit <= 0):
+            raise InputError("A points score needs at least 2 bands and a unit above 0.")
+        values, events, weights = self._training(X, y, sample_weight)
+        self._fit_terms(values, events, weights)
+        self.inputs_ = np.flatnonzero(self.support_)
+        self.cuts_, self.levels_, distances = [], [], []
+        for source, column in zip(self.inputs_, dense(values[:, self.inputs_]).T, strict=True):
+            cuts, typical, names = self._levels(source, column, weights)
+            cases = np.full((len(typical) + 1, self.n_features_in_), np.nan)
+            cases[:-1, source] = typical
+            log_odds = self._log_odds(cases)
+            base = (
+                0
+                if len(typical) <= 2 and self.columns_.categories[source] is None
+                else log_odds[:-1].argmin()
+            )
+            distances.append(log_odds - log_odds[base])
+            self.cuts_.append(cuts)
+            self.levels_.append([*names, "missing"])
+        sizes = np.abs(np.concatenate([[0.0], *(distance[:-1] for distance in distances)]))
+        sizes = sizes[sizes > 1e-9]
+        self.unit_ = self.unit or (max(sizes.min(), sizes.max() / MOST_POINTS) if len(sizes) else 1.0)
+        self.points_ = [np.rint(distance / self.unit_).astype(np.int64) for distance in distances]
+        totals = self._totals(values)
+        self.line_ = finite_fit(totals[:, None].astype(float), events, weights).coefficients
+        self.totals_ = [int(totals.min()), int(totals.max())]
+        return self
+
+    def _levels(
+        self, source: int, column: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        """Where each level but the first starts, the value that stands for each, and their names."""
+        if categories := self.columns_.categories[source]:
+            codes = np.arange(len(categories), dtype=float)
+            return codes[1:], codes, list(categories)
+        seen = ~np.isnan(column) & (weights > 0)
+        known, weights = column[seen], weights[seen]
+        distinct = np.unique(known)
+        if distinct.tolist() == [0, 1]:
+            return np.array([0.5]), distinct, ["no", "yes"]
+        cuts = distinct[1:]
+        if len(distinct) > self.bands:
+            # Equal steps over the central range, as equal counts would hide the tails where the risk lies.
+            low, high = np.quantile(known, [0.01, 0.99], weights=weights, method="inverted_cdf")
+            step = ((high - low) or np.ptp(distinct)) / self.bands
+            cuts = np.round(low + step * np.arange(1, self.bands), 1 - int(np.floor(np.log10(step * 4))))
+            cuts = np.ceil(cuts) if (distinct % 1 == 0).all() else cuts
+            below, first = np.unique(distinct.searchsorted(cuts), return_index=True)
+            cuts = cuts[first[(below > 0) & (below < len(distinct))]]
+        band = cuts.searchsorted(known, "right")
+        typical = np.bincount(band, known * weights) / np.bincount(band, weights)
+        if not len(cuts):
+            return cuts, typical, ["recorded"]
+        between = [f"{start:.10g} to under {end:.10g}" for start, end in pairwise(cuts)]
+        return cuts, typical, [f"under {cuts[0]:.10g}", *between, f"{cuts[-1]:.10g} or more"]
+
+    def _totals(self, values: Any) -> np.ndarray:
+        totals = np.zeros(values.shape[0], np.int64)
+        for column, cuts, points in zip(
+            dense(values[:, self.inputs_]).T, self.cuts_, self.points_, strict=True
+        ):
+            totals += points[np.where(np.isnan(column), -1, cuts.searchsorted(column, "right"))]
+        return totals
+
+    def points(self, X: Any) -> np.ndarray:
+        """The total of each row."""
+        return self._totals(self._read_columns(X))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        totals = self.points(X)
+        return self.line_[0] + self.line_[1] * totals
+
+    def card_table(self) -> pl.DataFrame:
+        rows = [
+            (self.columns_.names[source], level, int(worth))
+            for source, levels, points in zip(self.inputs_, self.levels_, self.points_, strict=True)
+            for level, worth in zip(levels, points, strict=True)
+        ]
+        return pl.DataFrame(rows, {"column": pl.String, "level": pl.String, "points": pl.Int64}, orient="row")
+
+    def risk_table(self) -> pl.DataFrame:
+        """The risk at each total, over the range seen in training."""
+        totals = np.arange(self.totals_[0], self.totals_[1] + 1)
+        return pl.DataFrame({"points": totals, "risk": expit(self.line_[0] + self.line_[1] * totals)})
+
+    def card(self) -> str:
+        table, lines = self.card_table(), []
+        width = max(map(len, [*table["level"], "Total"]))
+        for (name,), levels in table.group_by("column", maintain_order=True):
+            lines += [
+                str(name),
+                *(f"  {level:<{width}} {worth:>4}" for _, level, worth in levels.iter_rows()),
+            ]
+        risks = (f"{total:>5}  {risk:6.1%}" for total, risk in self.risk_table().iter_rows())
+        return "\n".join([*(lines or ["No input earns points."]), "", "Total    Risk", *risks])
