@@ -1,5 +1,6 @@
 """The `periop` command. Each module of `commands` adds its own, and imports what it needs only when run."""
 
+import io
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -24,6 +25,9 @@ def application() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # a terminal that cannot show µ must not stop a command
     try:
         application()(arguments, prog_name="periop")
     except InputError as error:

@@ -9,11 +9,10 @@ import polars as pl
 from periop.errors import InputError
 from periop.records import choices, numbers, problems, times
 from periop.records.conventions import Conventions
+from periop.records.marks import FAULT, FILE, LEFT_OUT, OVERFLOW, REMARK, SURGICAL
 from periop.records.problems import KEPT, LEFT_EMPTY, LINE, SET_ASIDE
 from periop.records.schema import PRECISION, UNREAD, Column, Table, precision_of
 
-OVERFLOW = "_overflow"
-"""Not empty where a row has more cells than its header."""
 NOTE_LIMIT = 16 * 2**20
 
 _NULLS = ["", "NULL", "null", "\\N", "#N/A"]
@@ -31,6 +30,8 @@ class Checked:
     problems: pl.DataFrame
     unread: pl.DataFrame
     read: int
+    withdrawn: pl.DataFrame | None = None
+    """Those of the rows set aside whose events did not happen."""
 
     @property
     def set_aside(self) -> int:
@@ -59,6 +60,9 @@ class Checker:
     def check(self, batch: pl.DataFrame) -> Checked:
         given = self._trimmed(batch)
         faults = _Faults(self.conventions, given)
+        for mark, action in ((LEFT_OUT, SET_ASIDE), (FAULT, SET_ASIDE), (REMARK, KEPT)):
+            if mark in given.columns:
+                faults.add(given[mark].is_not_null(), None, pl.col(mark), action)
         if OVERFLOW in given.columns:
             reason = "has more cells than the header; put quotes round a value that holds the separator"
             faults.add(given[OVERFLOW].is_not_null(), None, reason, SET_ASIDE)
@@ -75,7 +79,9 @@ class Checker:
         listed = problems.joined(faults.found)
         if faults.rejected is None:
             return Checked(rows, listed, UNREAD.schema(self.zone).to_frame(), len(given))
-        return Checked(rows.filter(~faults.rejected), listed, self._unread(rows, faults.rejected), len(given))
+        void = given.get_column(LEFT_OUT, default=pl.Series([None] * len(given))).is_not_null()
+        unread = self._unread(rows, faults.rejected & ~void)
+        return Checked(rows.filter(~faults.rejected), listed, unread, len(given), rows.filter(void))
 
     def _trimmed(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Text without its padding, blanks as nulls, and no empty rows."""
@@ -225,9 +231,11 @@ class Checker:
         if table.name == "medications":
             rows = rows.with_columns(pl.col("status").fill_null("given"), pl.col("copy").fill_null(0))
             self.sent |= {"status", "copy"}
+        if table.name == "surgeries":
+            self.sent.add("coded")
         if table.name == "stays":
             rows = rows.with_columns(pl.col("kind").fill_null("inpatient"))
-        return rows.select(*schema, *extras, LINE)
+        return rows.select(*schema, *extras, *(n for n in (LINE, FILE, SURGICAL) if n in rows.columns))
 
     def _unread(self, rows: pl.DataFrame, rejected: pl.Series) -> pl.DataFrame:
         schema = UNREAD.schema(self.zone)
@@ -254,7 +262,7 @@ class _Faults:
     found: list[pl.DataFrame] = field(default_factory=list)
     rejected: pl.Series | None = None
 
-    def add(self, where: pl.Series, column: str | None, reason: str, action: str) -> None:
+    def add(self, where: pl.Series, column: str | None, reason: str | pl.Expr, action: str) -> None:
         if not where.any():
             return
         where = where.fill_null(False)

@@ -26,7 +26,9 @@ FACTORS: dict[str, dict[str, float]] = {
 
 
 def _parts(text: pl.Series) -> pl.DataFrame:
-    tidy = text.str.replace_all("−", "-").str.replace_all(r"(\d)[\s'’](\d{3})\b", "$1$2")
+    tidy = (
+        text.str.normalize("NFKC").str.replace_all("−", "-").str.replace_all(r"(\d)[\s'’](\d{3})\b", "$1$2")
+    )
     return tidy.str.replace_all(r"\s+", " ").str.extract_groups(_WRITTEN).struct.unnest()
 
 

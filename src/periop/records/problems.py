@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from periop.records.marks import FILE
+
 SET_ASIDE = "set aside"
 LEFT_EMPTY = "value left empty"
 KEPT = "kept"
@@ -29,6 +31,8 @@ def listed(
 ) -> pl.DataFrame:
     """One problem for each of `rows`. A set-aside row is kept whole, as JSON, in `content`."""
     given: dict[str, str | pl.Expr] = {"row": pl.col(LINE), "reason": reason, "action": action, **fields}
+    if FILE in rows.columns:
+        given["file"] = pl.col(FILE)
     if "patient_id" in rows.columns:
         given["patient_id"] = pl.col("patient_id")
     if action == SET_ASIDE:

@@ -69,6 +69,8 @@ class Table:
         schema |= {precision_of(name): PRECISION for name in self.times}
         if self.name == "medications":
             schema["copy"] = pl.UInt32()  # above 0 on the repeats of a dose that one file lists twice
+        if self.name == "surgeries":
+            schema["coded"] = pl.Boolean()  # true if it came from a list of coded procedures
         return pl.Schema(schema | {"received_time": pl.Datetime("us", zone)})
 
 

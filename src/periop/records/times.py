@@ -207,6 +207,18 @@ def _placed(parsed: pl.DataFrame, zone: str, source_zone: str | None) -> tuple[p
     return result["instant"], result["precision"]
 
 
+def as_dates(rows: pl.DataFrame, time: str, written_in: str | None = None) -> pl.DataFrame:
+    """Keeps only the dates of a time column, as they read in the zone `written_in` or else its own."""
+    zone: str = rows.schema[time].time_zone  # type: ignore[attr-defined]
+    timed = pl.col(f"{time}_precision").is_in(["exact", "hour"])
+    day = pl.when(timed).then(pl.col(time).dt.convert_time_zone(written_in or zone).dt.date().cast(_LOCAL))
+    instant, precision = place(rows.select(local=day, dated=pl.lit(True), utc=pl.lit(False)), zone)
+    return rows.with_columns(
+        pl.coalesce(instant, time).alias(time),
+        pl.coalesce(precision, f"{time}_precision").alias(f"{time}_precision"),
+    )
+
+
 def earliest(time: str) -> pl.Expr:
     """The first instant that a time column could mean."""
     return pl.col(time)

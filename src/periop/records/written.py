@@ -28,4 +28,4 @@ def as_written(rows: pl.DataFrame, context: Context, *, typed: bool = False) -> 
                 .then(clock)
                 .otherwise(time.dt.strftime("%Y-%m-%dT%H:%M:%S%.f%:z"))
             )
-    return rows.with_columns(columns).drop(*precisions, "copy", "received_time", strict=False)
+    return rows.with_columns(columns).drop(*precisions, "copy", "coded", "received_time", strict=False)

@@ -8,8 +8,6 @@ import polars as pl
 
 from periop.errors import InputError
 from periop.records import Table
-from periop.records.checks import OVERFLOW
-from periop.records.problems import LINE
 from periop.sources.mapping import ELAPSED_UNITS, TableMapping, did_you_mean
 from periop.sources.sheets import Sheet, plain_name, squeezed
 
@@ -110,5 +108,7 @@ class MappedSheet:
             columns = {name: self._column(name, batch.schema) for name in self.sources}
             filled = pl.any_horizontal(pl.col(*columns).cast(pl.String).str.contains(r"\S"))
             constants = {n: pl.when(filled).then(pl.lit(str(v))) for n, v in self.mapping.constants.items()}
-            carried = [name for name in (LINE, OVERFLOW) if name in batch.columns]
+            carried = [
+                name for name in batch.columns if name.startswith("_") and not name.startswith("_blank")
+            ]
             yield batch.select(*carried, **columns).with_columns(**constants)

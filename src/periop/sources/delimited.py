@@ -18,7 +18,8 @@ import polars as pl
 from charset_normalizer import from_bytes
 
 from periop.errors import InputError
-from periop.records.checks import NOTE_LIMIT, OVERFLOW
+from periop.records.checks import NOTE_LIMIT
+from periop.records.marks import OVERFLOW
 from periop.records.problems import LINE
 from periop.sources.sheets import Sheet, header_score
 

@@ -14,6 +14,7 @@ import tomlkit
 from periop.errors import InputError
 from periop.records import TABLES, Table
 from periop.records.choices import words
+from periop.sources.archives import unpacked
 from periop.sources.extract import table_of
 from periop.sources.files import Entry, entries
 from periop.sources.sheets import squeezed
@@ -104,7 +105,7 @@ def _propose(entry: Entry, scratch: Path) -> Proposal:
 
 def propose(extract: Path) -> list[Proposal]:
     with TemporaryDirectory() as scratch:
-        return [_propose(entry, Path(scratch)) for entry in entries(extract)]
+        return [_propose(entry, Path(scratch)) for entry in entries(unpacked(extract, Path(scratch)))]
 
 
 def _comment(text: str) -> str:

@@ -7,13 +7,11 @@ from pathlib import Path
 
 from periop.errors import InputError
 from periop.records import TABLES
-from periop.records.checks import Checker
-from periop.records.conventions import Conventions
-from periop.records.source import Source
-from periop.sources.columns import MappedSheet
+from periop.sources.archives import unpacked
 from periop.sources.files import Entry, entries
-from periop.sources.mapping import Mapping, TableMapping, did_you_mean
+from periop.sources.mapping import TableMapping, did_you_mean
 from periop.sources.queries import run_query
+from periop.sources.reading import Part, Reader, Surroundings
 from periop.sources.sheets import Sheet, plain_name, squeezed
 
 
@@ -28,17 +26,7 @@ def table_of(entry: Entry) -> str | None:
     return by_sheet or (_table_named(entry.stem) if entry.only_sheet else None)
 
 
-class Extract:
-    def __init__(self, path: Path, mapping: Mapping) -> None:
-        self.mapping = mapping
-        self.entries = entries(path)
-        self.used: set[Entry] = set()
-
-    def notices(self) -> list[str]:
-        unused = [entry.origin for entry in self.entries if entry not in self.used]
-        reason = "neither named after a table nor in the mapping"
-        return [f"Not read, being {reason}: {'; '.join(unused)}."] if unused else []
-
+class Extract(Reader):
     def _chosen(self, table: str, part: TableMapping) -> list[Entry]:
         if not part.file and not part.sheet:
             top = [entry for entry in self.entries if "/" not in entry.file]
@@ -74,24 +62,18 @@ class Extract:
             self.used.add(entry)
             yield entry.open(scratch, [*TABLES[table].names, *mapped])
 
-    def sources(self, zone: str, scratch: Path) -> Iterator[Source]:
-        """Each file's rows, table by table in the order of their declaration."""
-        whole = self.mapping
-        for name, table in TABLES.items():
-            for number, given in enumerate(whole.tables.get(name, [TableMapping()]), start=1):
-                part = given.model_copy(update={"missing": [*whole.missing, *given.missing]})
-                for sheet in self._sheets(name, part, number, scratch):
-                    mapped = MappedSheet(table, sheet, part)
-                    conventions = Conventions(
-                        table,
-                        sheet.origin,
-                        mapped.batches,
-                        mapped.headers,
-                        part.date_order or whole.date_order,
-                        part.decimal or whole.decimal,
-                        sheet.points_are_decimal,
-                    )
-                    checker = Checker(
-                        conventions, zone, part.timezone or whole.timezone, part.units, mapped.ends_share_date
-                    )
-                    yield Source(checker, mapped.ignored)
+    def parts(self, around: Surroundings) -> Iterator[Part]:
+        self.entries = entries(unpacked(self.path, around.scratch))
+        self.used: set[Entry] = set()
+        for name in TABLES:
+            for number, part in enumerate(self.mapping.tables.get(name, [TableMapping()]), start=1):
+                yield from (
+                    Part(name, sheet, part) for sheet in self._sheets(name, part, number, around.scratch)
+                )
+        if unused := [entry.origin for entry in self.entries if entry not in self.used]:
+            self.notices.append(
+                f"Not read, being neither named after a table nor in the mapping: {'; '.join(unused)}."
+            )
+
+
+READER = Extract

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from periop.errors import InputError
-from periop.records.checks import OVERFLOW
+from periop.records.marks import OVERFLOW
 from periop.records.problems import LINE
 from periop.sources.delimited import open_delimited
 from periop.sources.sheets import Sheet, first_line, plain_name
@@ -55,7 +55,10 @@ def entries(extract: Path) -> list[Entry]:
     if not extract.exists():
         raise InputError(f"{extract} does not exist. Give a folder of files, or one workbook.")
     if extract.is_file() and not _SUFFIX.search(extract.name):
-        raise InputError(f"{extract.name} is not a .csv, .tsv, .csv.gz, .xlsx or .parquet file.")
+        raise InputError(
+            f"{extract.name} is not a .csv, .tsv, .csv.gz, .xlsx, .parquet or .zip file. "
+            "For FHIR, give --format fhir."
+        )
     root = extract if extract.is_dir() else extract.parent
     found = []
     for path in sorted(extract.rglob("*")) if extract.is_dir() else [extract]:

@@ -43,9 +43,22 @@ class TableMapping(_Written):
     origin: datetime | date | None = None
     known: dict[str, Literal["incision", "closure"]] = {}
     coded_procedures: bool = False
+    changed: str | None = None
+
+
+class Operations(_Strict):
+    """Which coded procedures are operations."""
+
+    include: list[str] = []
+    exclude: list[str] = []
+    timed: bool = True
 
 
 class Mapping(_Written):
+    operations: Operations = Operations()
+    skip: list[str] = []
+    patient_identifier: str | None = None
+    database_schema: str | None = None
     language: Literal["en", "pt"] | None = None
     simulated: bool = False
     coverage: Coverage = Coverage()
@@ -104,6 +117,8 @@ def parse_mapping(content: bytes, origin: str) -> Mapping:
             message = "is not a setting here." + did_you_mean(place[-1], set(known) - {place[-1]})
         raise InputError(f"{origin}, {'.'.join(place)}: {message}") from error
     check_zone(mapping.timezone)
+    for name in set(mapping.skip) - set(TABLES):
+        raise InputError(f'{origin}, skip: there is no table "{name}".{did_you_mean(name, TABLES)}')
     for name, parts in mapping.tables.items():
         for part in parts:
             _check(name, part, f"{origin}, [{name}]")

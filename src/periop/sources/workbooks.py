@@ -13,10 +13,9 @@ from uuid import uuid4
 from xml.etree.ElementTree import ParseError
 
 from periop.errors import InputError
+from periop.sources.archives import check_size
 from periop.sources.delimited import open_delimited
 from periop.sources.sheets import Sheet
-
-UNPACKED_LIMIT = 20 * 2**30
 
 
 @contextmanager
@@ -25,8 +24,7 @@ def _workbook(path: Path) -> Iterator[Any]:
 
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > UNPACKED_LIMIT:
-                raise InputError(f"{path.name} unpacks to over {UNPACKED_LIMIT >> 30} GiB. Save it as CSV.")
+            check_size(archive, path.name)
         with warnings.catch_warnings(action="ignore", category=UserWarning), path.open("rb") as file:
             yield load_workbook(file, read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError, ParseError, EOFError) as error:

@@ -1,13 +1,15 @@
 """Merging checked rows into a batch: what is new, what corrects a stored row, and what is already there."""
 
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from periop.records import Table, identity, problems, times
+from periop.records import TABLES, Table, identity, problems, times
 from periop.records.identity import ROW
 from periop.records.problems import KEPT, SET_ASIDE
+from periop.records.procedures import Choice, operations_among
 from periop.records.schema import UNREAD
 from periop.records.source import Source
 from periop.store.batch import NewBatch
@@ -29,27 +31,39 @@ class Merger:
         """One file. Files are merged in turn, so overlapping ones add nothing twice."""
         table = source.checker.table
         tally, staged, unread = Tally(table.name, source.origin), Staged(self._scratch), []
+        withdrawn = []
         for checked in source.batches():
             tally.read += checked.read
             tally.set_aside += checked.set_aside
             self.problems.append(checked.problems)
             unread.append(checked.unread)
+            if checked.withdrawn is not None and len(checked.withdrawn):
+                withdrawn.append(checked.withdrawn)
             for shard, rows in self.split(table, checked.rows).items():
                 staged.add(shard, rows)
             progress(tally.read)
 
         for shard in staged.shards:
             rows = source.finished(staged.take(shard))
-            distinct = identity.distinct(table, rows, source.origin)
-            self.problems.append(distinct.problems)
-            rows = self._related(table, shard, distinct.rows, source.origin)
-            tally.set_aside += distinct.set_aside + len(distinct.rows) - len(rows)
+            steps = [partial(identity.distinct, table), partial(self._related, table, shard)]
+            if source.operations:
+                steps.insert(1, partial(self._operations, source.operations))
+            for step in steps:
+                sifted = step(rows, source.origin)
+                self.problems.append(sifted.problems)
+                tally.set_aside += sifted.set_aside
+                tally.duplicates += sifted.duplicates
+                rows = sifted.rows
+            if table.name == "surgeries" and not source.operations:
+                self._replace_coded(rows, tally)
             changes = self.store(table, shard, rows, source.checker.sent)
             tally.kept += len(changes.added)
             tally.corrected += changes.corrected
-            tally.duplicates += distinct.duplicates + len(rows) - len(changes.added)
+            tally.duplicates += len(rows) - len(changes.added)
             self._forget_unread(table, shard, rows)
         self._remember_unread(unread)
+        if withdrawn:
+            self._withdraw(table, pl.concat(withdrawn), tally)
 
         if source.ignored_columns:
             tally.notices.append(f"columns not used: {', '.join(source.ignored_columns)}")
@@ -82,42 +96,62 @@ class Merger:
             )
         return changes
 
-    def _related(self, table: Table, shard: int, rows: pl.DataFrame, origin: str) -> pl.DataFrame:
+    def _surgeries(self) -> pl.DataFrame:
+        view = self.batch.view()
+        columns = ["surgery_id", "patient_id", "incision_time", "coded"]
+        return pl.concat(view.stored("surgeries", shard).select(columns) for shard in view.shards or [0])
+
+    def _operations(self, choice: Choice, rows: pl.DataFrame, origin: str) -> identity.Distinct:
+        return operations_among(rows, choice, self._surgeries().filter(pl.col("coded").is_null()), origin)
+
+    def _retire_matching(self, table: Table, gone: pl.DataFrame, on: list[pl.Expr]) -> int:
+        view, retired = self.batch.view(), 0
+        for shard in view.shards_of(table.name):
+            matching = view.stored(table.name, shard).join(gone, on=on, how="semi")
+            self.batch.retire(table.name, shard, matching[ROW])
+            retired += len(matching)
+        return retired
+
+    def _replace_coded(self, logged: pl.DataFrame, tally: Tally) -> None:
+        """A theatre log's operation takes the place of the coded procedures of that patient and day."""
+        day = [pl.col("patient_id"), pl.col("incision_time").dt.date()]
+        coded = self._surgeries().filter("coded").join(logged, on=day, how="semi")
+        if len(coded := coded.join(logged, on="surgery_id", how="anti")):
+            self._retire_matching(TABLES["surgeries"], coded, [pl.col("surgery_id")])
+            tally.notices.append(f"{len(coded):,} operations known only from codes gave way to this file's")
+
+    def _withdraw(self, table: Table, rows: pl.DataFrame, tally: Tally) -> None:
+        key = [pl.col(name) for name in table.key or ("patient_id", "record_id")]
+        if retired := self._retire_matching(table, rows, key):
+            tally.notices.append(f"{retired:,} stored rows were withdrawn, as their source now voids them")
+
+    def _related(self, table: Table, shard: int, rows: pl.DataFrame, origin: str) -> identity.Distinct:
         """Checks against other tables, which are merged first."""
         view = self.batch.view()
+        listing = partial(problems.listed, file=origin, table=table.name)
         if table.name == "labels":
-            known = [view.stored("surgeries", number).select("surgery_id") for number in view.shards]
-            operated = pl.concat([rows.select("surgery_id").clear(), *known])
-            self.problems.append(
-                problems.listed(
-                    rows.join(operated, on="surgery_id", how="anti"),
-                    reason="names an operation that is not in surgeries",
-                    action=SET_ASIDE,
-                    file=origin,
-                    table=table.name,
-                    column="surgery_id",
-                    value=pl.col("surgery_id"),
-                )
+            known = pl.col("surgery_id").is_in(self._surgeries()["surgery_id"].implode())
+            reason = "names an operation that is not in surgeries"
+            strays = listing(
+                rows.filter(~known),
+                reason=reason,
+                action=SET_ASIDE,
+                column="surgery_id",
+                value=pl.col("surgery_id"),
             )
-            return rows.join(operated, on="surgery_id", how="semi", maintain_order="left")
-        if table.time and view.shards_of("patients"):
-            shards = view.shards_of("patients") if shard == WHOLE else [shard]
-            deaths = pl.concat(
-                view.stored("patients", number).select("patient_id", _died=times.latest("death_time"))
-                for number in shards
-            ).drop_nulls()
-            self.problems.append(
-                problems.listed(
-                    rows.join(deaths, on="patient_id").filter(pl.col(table.time) > pl.col("_died")),
-                    reason="is after the patient's death",
-                    action=KEPT,
-                    file=origin,
-                    table=table.name,
-                    column=table.time,
-                    value=pl.col(table.time).dt.strftime("%Y-%m-%d %H:%M"),
-                )
-            )
-        return rows
+            return identity.Distinct(rows.filter(known), strays, set_aside=len(strays))
+        if not table.time or not view.shards_of("patients"):
+            return identity.Distinct(rows, problems.joined([]))
+        deaths = pl.concat(
+            view.stored("patients", number).select("patient_id", _died=times.latest("death_time"))
+            for number in (view.shards_of("patients") if shard == WHOLE else [shard])
+        ).drop_nulls()
+        late = rows.join(deaths, on="patient_id").filter(pl.col(table.time) > pl.col("_died"))
+        value = pl.col(table.time).dt.strftime("%Y-%m-%d %H:%M")
+        reason = "is after the patient's death"
+        return identity.Distinct(
+            rows, listing(late, reason=reason, action=KEPT, column=table.time, value=value)
+        )
 
     def _remember_unread(self, unread: list[pl.DataFrame]) -> None:
         if any(len(part) for part in unread):

@@ -1,8 +1,8 @@
 """An import, from an extract's files to one published batch."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -12,8 +12,8 @@ import polars as pl
 from periop.errors import InputError
 from periop.records.source import Source
 from periop.sources import mapping as mappings
-from periop.sources.extract import Extract
-from periop.store import Snapshot, Store
+from periop.sources.reading import Reader, Surroundings, reader_for
+from periop.store import Snapshot
 from periop.store.batch import NewBatch
 from periop.store.compaction import compact
 from periop.store.merging import Merger
@@ -65,51 +65,55 @@ class Importing(Shards):
         path: str | Path,
         *,
         mapping: str | Path | mappings.Mapping | None = None,
+        format: str | None = None,
         timezone: str | None = None,
         date_order: Literal["dmy", "mdy"] | None = None,
         decimal: Literal[".", ","] | None = None,
         dry_run: bool = False,
+        full: bool = False,
     ) -> ImportSummary:
-        """Imports a folder, workbook or file: whole, or not at all."""
-        path = Path(path).expanduser()
+        """Imports a folder, workbook, file or database URL: whole, or not at all.
+
+        `full` fetches all of a database's rows, even where the mapping says how to tell the changed ones.
+        """
         if isinstance(mapping, str | Path):
             mapping = mappings.load_mapping(mapping)
         elif mapping is None:
-            beside = path / "mapping.toml"
+            beside = Path(path).expanduser() / "mapping.toml"
             mapping = mappings.load_mapping(beside) if beside.is_file() else mappings.Mapping()
         given = {"date_order": date_order, "decimal": decimal}
         mapping = mapping.model_copy(update={name: value for name, value in given.items() if value})
-        extract = Extract(path, mapping)
-        return self._import(extract.sources, mapping, timezone, dry_run, extract.notices)
-
-    def _import(
-        self,
-        sources: Callable[[str, Path], Iterable[Source]],
-        mapping: mappings.Mapping,
-        timezone: str | None,
-        dry_run: bool,
-        notices: Callable[[], list[str]],
-    ) -> ImportSummary:
-        """`sources` is given the workspace's zone and a scratch folder; `notices` is asked after it ends."""
         mappings.check_zone(timezone)
+        reader = reader_for(str(path), mapping, format)
         if dry_run and not self.store.exists:
             with TemporaryDirectory() as folder:
-                trial = type(self)(folder, progress=self.progress)
-                trial.store.engine  # noqa: B018
-                return trial._import(sources, mapping, timezone, dry_run, notices)
-        store: Store = self.store
+                return Importing(folder, progress=self.progress)._import(reader, timezone, dry_run, full)
+        return self._import(reader, timezone, dry_run, full)
+
+    def _import(self, reader: Reader, timezone: str | None, dry_run: bool, full: bool) -> ImportSummary:
+        store, taught = self.store, self._taught()
         with store.changing_files() as scratch:
             compact(store, scratch)
-            before = Snapshot.read(store, self._taught())
-            batch = NewBatch(store, before, "import", _settings(mapping, timezone, before.settings))
+            before = Snapshot.read(store, taught)
+            batch = NewBatch(store, before, "import", _settings(reader.mapping, timezone, before.settings))
+            patients = cache(lambda: set(before.numbers.numbers["patient_id"]))
+            around = Surroundings(
+                scratch,
+                batch.view().zone,
+                taught,
+                {} if full else before.settings,
+                lambda id_: id_ in patients(),
+            )
             merger, tallies = Merger(batch, scratch), []
-            for source in sources(batch.view().zone, scratch):
+            for source in reader.sources(around):
                 tallies.append(merger.add(source, partial(self._reading, source.origin)))
                 self._reading(source.origin, tallies[-1].read, tallies[-1].read)
                 _note_clock(batch, source)
-            summary = ImportSummary(tallies, merger.finish(), notices(), dry_run)
-            _require_operations(batch.view(), summary)
-            summary = replace(summary, notices=summary.notices + _zone_notice(batch.view()))
+            batch.settings |= reader.settings
+            summary = ImportSummary(
+                tallies, merger.finish(), reader.notices + _zone_notice(batch.view()), dry_run
+            )
+            _require_operations(batch.view(), summary, reader.mapping)
             if not dry_run:
                 stored = {"tallies": [asdict(tally) for tally in tallies], "notices": summary.notices}
                 with store.writing() as connection:
@@ -147,10 +151,13 @@ def _note_clock(batch: NewBatch, source: Source) -> None:
         batch.settings["clock"] = clocks.pop()
 
 
-def _require_operations(view: Snapshot, summary: ImportSummary) -> None:
+def _require_operations(view: Snapshot, summary: ImportSummary, mapping: mappings.Mapping) -> None:
+    if summary.tallies and "surgeries" in mapping.skip:
+        return
     if not summary.tallies or not ("surgeries" in view.counts or "surgeries" in summary.counts["table"]):
         raise NoOperationsError(
-            "The extract has no file or sheet named after a table, such as surgeries.csv."
+            "The extract has no file or sheet named after a table, such as surgeries.csv. "
+            "For FHIR, OMOP or MEDS, give --format."
             if not summary.tallies
             else "The extract has no surgeries file or sheet, and the workspace has no operations yet."
         )

@@ -3,7 +3,7 @@
 import itertools
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -24,6 +24,15 @@ class DecimalMark(StrEnum):
     COMMA = ","
 
 
+class Format(StrEnum):
+    FHIR = "fhir"
+    OMOP = "omop"
+    MEDS = "meds"
+
+
+EXTRACT_HELP = "A folder of files, a workbook, a zip file or a database URL."
+FormatOption = Annotated[Format | None, typer.Option(help="For anything but plain tables.")]
+FullOption = Annotated[bool, typer.Option("--full", help="Fetch all of a database's rows, changed or not.")]
 MappingOption = Annotated[str | None, typer.Option(help="A mapping file, or mimic-iv or vitaldb.")]
 TimezoneOption = Annotated[str | None, typer.Option(help="The hospital's zone, such as Europe/Lisbon.")]
 DateOrderOption = Annotated[DateOrder | None, typer.Option(help="Whether 03/04 has the day or month first.")]
@@ -31,30 +40,22 @@ DecimalOption = Annotated[DecimalMark | None, typer.Option(help="The decimal mar
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Check and count, but store nothing.")]
 
 
-def load(
-    workspace: "Workspace",
-    path: Path,
-    mapping: str | None,
-    timezone: str | None,
-    date_order: DateOrder | None,
-    decimal: DecimalMark | None,
-    dry_run: bool,
-) -> "ImportSummary":
+def load(workspace: "Workspace", path: str, mapping: str | None, **options: Any) -> "ImportSummary":
     from periop.sources.columns import MissingColumnError
     from periop.workspace.importing import NoOperationsError
 
     try:
-        return workspace.load(
-            path,
-            mapping=mapping,
-            timezone=timezone,
-            date_order=date_order.value if date_order else None,
-            decimal=decimal.value if decimal else None,
-            dry_run=dry_run,
-        )
+        given = {
+            name: value.value if isinstance(value, StrEnum) else value for name, value in options.items()
+        }
+        return workspace.load(path, mapping=mapping, **given)
     except InputError as error:
-        unmapped = mapping is None and isinstance(error, MissingColumnError | NoOperationsError)
-        raise InputError(f"{error} Nothing was imported.{_offer_draft(path) if unmapped else ''}") from error
+        unmapped = not (mapping or options["format"]) and isinstance(
+            error, MissingColumnError | NoOperationsError
+        )
+        raise InputError(
+            f"{error} Nothing was imported.{_offer_draft(Path(path)) if unmapped else ''}"
+        ) from error
 
 
 def _offer_draft(path: Path) -> str:
@@ -80,13 +81,15 @@ def describe(summary: "ImportSummary") -> None:
 
 
 def import_(
-    path: Annotated[Path | None, typer.Argument(help="A folder of files, or one workbook or file.")] = None,
+    path: Annotated[str | None, typer.Argument(help=EXTRACT_HELP)] = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     mapping: MappingOption = None,
+    format: FormatOption = None,
     timezone: TimezoneOption = None,
     date_order: DateOrderOption = None,
     decimal: DecimalOption = None,
     dry_run: DryRunOption = False,
+    full: FullOption = False,
     undo: Annotated[bool, typer.Option("--undo", help="Take back the latest import.")] = False,
 ) -> None:
     """Import an extract into the workspace."""
@@ -98,7 +101,17 @@ def import_(
         typer.echo(f"Undid the latest import, which had kept {sum(t.kept for t in tallies):,} rows.")
         return
     with opened(workspace) as ws:
-        summary = load(ws, path, mapping, timezone, date_order, decimal, dry_run)
+        summary = load(
+            ws,
+            path,
+            mapping,
+            format=format,
+            timezone=timezone,
+            date_order=date_order,
+            decimal=decimal,
+            dry_run=dry_run,
+            full=full,
+        )
     describe(summary)
 
 

@@ -1,0 +1,195 @@
+"""A MEDS data set as our tables: whole if periop wrote it, otherwise by the usual spellings of codes."""
+
+import json
+from collections.abc import Iterator
+
+import polars as pl
+
+from periop.errors import InputError
+from periop.records import TABLES
+from periop.records.marks import FILE
+from periop.records.problems import LINE
+from periop.sources.mapping import Mapping, TableMapping
+from periop.sources.meds_writer import RECORD
+from periop.sources.reading import Part, Reader, Surroundings
+from periop.sources.sheets import Sheet, first_line
+from periop.sources.wards import UNDOTTED_ICD9
+
+_PREFIX, _CODE = pl.col("_prefix"), pl.col("code")
+_DIAGNOSES = {"ICD9CM": "icd9", "ICD10CM": "icd10", "ICD10": "icd10", "SNOMED": "snomed"}
+_PROCEDURES = {"ICD9PROC": "icd9proc", "ICD10PCS": "icd10pcs", "CPT4": "cpt"}
+_STAYS = {
+    "inpatient": ("HOSPITAL_ADMISSION", "HOSPITAL_DISCHARGE"),
+    "icu": ("ICU_ADMISSION", "ICU_DISCHARGE"),
+}
+_STAYS["emergency"] = ("ED_REGISTRATION", "ED_OUT")
+_PEOPLE = ["GENDER", "MEDS_BIRTH", "MEDS_DEATH"]
+
+
+def _part(place: int) -> pl.Expr:
+    return _CODE.str.split("//").list.get(place, null_on_oob=True).replace("UNK", None)
+
+
+def _usual(events: pl.LazyFrame) -> dict[str, tuple[pl.Expr, pl.LazyFrame]]:
+    """For each table, which events fill it, and its rows."""
+    time, value, last = pl.col("time"), pl.col("numeric_value"), _CODE.str.extract(r"([^/]+)$")
+    day = (
+        pl.when(time.dt.time() == pl.time(0))
+        .then(time.dt.date().cast(pl.String))
+        .otherwise(time.cast(pl.String))
+    )
+    kept = [LINE, FILE, "patient_id"]
+    procedure = _PREFIX.is_in(list(_PROCEDURES)) | _CODE.str.starts_with("PROCEDURE//ICD//")
+    coded = procedure | _PREFIX.is_in([*_DIAGNOSES, "DIAGNOSIS"])
+    edition = pl.when(procedure).then(_part(2).replace({"9": "9proc", "10": "10pcs"})).otherwise(_part(2))
+    system = _PREFIX.replace_strict(_DIAGNOSES | _PROCEDURES, default="icd" + edition)
+    dosed = _PREFIX.is_in(["MEDICATION", "RXNORM", "ATC"]) & (_part(1) != "STOP").fill_null(True)
+    started = _part(1) == "START"
+    status = (
+        pl.when(_part(2).str.contains("(?i)^(not |hold|held)"))
+        .then(pl.lit("held"))
+        .when(_part(2).str.contains("(?i)administered|given"))
+        .then(pl.lit("given"))
+        .otherwise(pl.lit("ordered"))
+    )
+    drug = pl.when(started).then(_part(2)).otherwise(pl.coalesce(_part(1), "description", last))
+    measured = (
+        value.is_not_null() & time.is_not_null() & ~coded & ~_PREFIX.is_in(["MEDICATION", "RXNORM", "ATC"])
+    )
+    lab = _PREFIX == "LAB"
+    name = pl.coalesce("description", pl.when(lab).then(_part(1)).when(_PREFIX == "LOINC").then(last), _CODE)
+
+    def first(prefix: str, said: pl.Expr) -> pl.Expr:
+        return said.filter(prefix == _PREFIX).first()
+
+    def stays(kind: str, start: str, end: str) -> pl.LazyFrame:
+        ends = events.filter(end == _PREFIX).select("patient_id", end_time="time").sort("end_time")
+        starts = events.filter(start == _PREFIX).select(*kept, kind=pl.lit(kind), start_time="time")
+        return starts.sort("start_time").join_asof(
+            ends,
+            left_on="start_time",
+            right_on="end_time",
+            by="patient_id",
+            strategy="forward",
+            check_sortedness=False,
+        )
+
+    operations = events.filter(procedure).select(
+        *kept,
+        surgery_id=pl.format("{}-{}-{}", "patient_id", time.dt.strftime("%Y%m%d"), last),
+        incision_time=time.dt.date(),
+        procedure="description",
+        procedure_code=last.str.replace(UNDOTTED_ICD9, "$1.$2"),
+    )
+    people = events.filter(_PREFIX.is_in(_PEOPLE)).group_by("patient_id", maintain_order=True)
+    return {
+        "surgeries": (procedure, operations),
+        "patients": (
+            _PREFIX.is_in(_PEOPLE),
+            people.agg(
+                pl.first(LINE, FILE),
+                sex=first("GENDER", last),
+                birth_date=first("MEDS_BIRTH", time.dt.date()),
+                death_time=first("MEDS_DEATH", day),
+            ),
+        ),
+        "stays": (
+            _PREFIX.is_in([prefix for pair in _STAYS.values() for prefix in pair]),
+            pl.concat(stays(kind, *pair) for kind, pair in _STAYS.items()),
+        ),
+        "medications": (dosed, events.filter(dosed).select(*kept, "time", drug=drug, status=status)),
+        "measurements": (
+            measured,
+            # Through text, so that a 32-bit 1.1 is read as 1.1 and not as 1.10000002.
+            events.filter(measured).select(
+                *kept, "time", name=name, value=value.cast(pl.String), unit=pl.when(lab).then(_part(2))
+            ),
+        ),
+        "codes": (coded, events.filter(coded).select(*kept, time=day, code=last, system=system)),
+    }
+
+
+class Meds(Reader):
+    def __init__(self, location: str, mapping: Mapping) -> None:
+        super().__init__(location, mapping)
+        own = self.path / "metadata" / "periop.json"
+        if own.is_file():
+            try:
+                settings = json.loads(own.read_bytes())
+                settings["tables"] = {"surgeries": [{"known": settings.pop("known")}]}
+                stated = mapping.model_dump(exclude_defaults=True)
+                self.mapping = Mapping.model_validate(settings | stated)
+            except (ValueError, KeyError, TypeError, RecursionError) as error:
+                raise InputError(f"{own} is damaged: {first_line(error)}") from error
+
+    def _events(self) -> pl.LazyFrame:
+        paths = sorted((self.path / "data").rglob("*.parquet"))
+        if not paths:
+            raise InputError(f"{self.path} has no data/*.parquet, so it is not a MEDS data set.")
+        frames = []
+        for path in paths:
+            name = path.relative_to(self.path).as_posix()
+            frame = pl.scan_parquet(path, glob=False, row_index_name=LINE, row_index_offset=1)
+            try:
+                absent = {"subject_id", "time", "code"} - set(frame.collect_schema())
+            except pl.exceptions.PolarsError as error:
+                raise InputError(f"{name} is not a readable Parquet file: {first_line(error)}") from error
+            if absent:
+                raise InputError(f"{name} has no column {min(absent)}, which MEDS requires.")
+            frames.append(frame.with_columns(pl.lit(name).alias(FILE), _CODE.cast(pl.String)))
+        optional = pl.LazyFrame(schema={"numeric_value": pl.Float32})
+        return pl.concat([optional, *frames], how="diagonal_relaxed")
+
+    def _own(self, events: pl.LazyFrame) -> Iterator[tuple[str, pl.LazyFrame]]:
+        for table in TABLES:
+            rows = events.filter(pl.col(RECORD).str.starts_with(f"{table}:"))
+            rows = rows.select(LINE, FILE, pl.col(RECORD).str.strip_prefix(f"{table}:"))
+            if table == "labels":
+                labels = self.path / "metadata" / "periop_labels.parquet"
+                yield table, pl.scan_parquet(labels, glob=False, row_index_name=LINE, row_index_offset=1)
+                continue
+            # Shards may differ in their extra columns.
+            samples = rows.unique(FILE).collect()[RECORD]
+            if fields := {name: pl.String for sample in samples for name in json.loads(sample)}:
+                yield (
+                    table,
+                    rows.with_columns(pl.col(RECORD).str.json_decode(pl.Struct(fields))).unnest(RECORD),
+                )
+
+    def _foreign(self, events: pl.LazyFrame) -> Iterator[tuple[str, pl.LazyFrame]]:
+        described = self.path / "metadata" / "codes.parquet"
+        codes = pl.LazyFrame(schema={"code": pl.String, "description": pl.String})
+        if described.is_file():
+            codes = pl.concat([codes, pl.scan_parquet(described, glob=False)], how="diagonal_relaxed")
+        events = events.select(
+            LINE,
+            FILE,
+            "time",
+            "code",
+            "numeric_value",
+            patient_id=pl.col("subject_id").cast(pl.String),
+            _prefix=_CODE.str.extract("^([^/]+)").str.to_uppercase(),
+        ).join(
+            codes.select("code", "description").unique("code"), on="code", how="left", maintain_order="left"
+        )
+        tables = _usual(events)
+        unused = events.filter(~pl.any_horizontal(test.fill_null(False) for test, _ in tables.values()))
+        counts = unused.group_by("_prefix").len().sort("len", "_prefix", descending=[True, False]).collect()
+        if len(counts):
+            listed = ", ".join(f"{prefix} {count:,}" for prefix, count in counts.head(20).rows())
+            self.notices.append(
+                f"{counts['len'].sum():,} events have codes that periop does not use: {listed}."
+            )
+        yield from ((table, rows) for table, (_, rows) in tables.items())
+
+    def parts(self, around: Surroundings) -> Iterator[Part]:
+        events = self._events()
+        own = RECORD in events.collect_schema()
+        for table, rows in self._own(events) if own else self._foreign(events):
+            headers = [name for name in rows.collect_schema() if not name.startswith("_")]
+            how = TableMapping(coded_procedures=table == "surgeries" and not own, decimal=".")
+            if len(rows.head(1).collect()):
+                yield Part(table, Sheet("MEDS events", headers, rows, points_are_decimal=True), how)
+
+
+READER = Meds

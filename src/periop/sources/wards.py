@@ -1,0 +1,18 @@
+"""What coded sources say only in words: which places are intensive care, and which procedures are support."""
+
+from functools import cache
+
+import polars as pl
+
+from periop import terms
+
+INTENSIVE_CARE = r"(?i)intensive care|critical care|coronary care|\b(?:[a-z]{0,2}icu|itu|ccu|uti)\b"
+UNDOTTED_ICD9 = r"^(\d\d)(\d\d?)$"
+"""An ICD-9 procedure code needs its dot to be told from a local code."""
+
+
+@cache
+def is_support(procedure: str) -> bool:
+    """Whether a procedure is ventilation, intubation or dialysis."""
+    therapy = terms.read_therapies(pl.DataFrame({"kind": [procedure]}), {})["therapy"].item()
+    return therapy in ("ventilation", "intubation", "dialysis")
