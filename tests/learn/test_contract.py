@@ -10,16 +10,27 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from periop import InputError
+from periop.learn.c45 import C45Classifier
+from periop.learn.density import DensityLogisticRegression
 from periop.learn.encoding import Encoder
+from periop.learn.ensembles import BaggedC45, BoostedC45
 from periop.learn.forest import TunedForest
 from periop.learn.imputation import ClinicalImputer
 from periop.learn.lasso import LassoLogistic, ScreenedLasso
 from periop.learn.points import PointsScore
+from periop.learn.resampling import SmoteC45, SpreadSubsampleC45
 from periop.learn.selection import BackwardElimination, PCSimple
 from periop.learn.simple_logistic import SimpleLogistic
 from periop.learn.stepwise import StepwiseLogistic
 
 ESTIMATORS = [
+    C45Classifier(),
+    BaggedC45(n_estimators=2),
+    BoostedC45(n_estimators=3),
+    SmoteC45(),
+    SpreadSubsampleC45(),
+    DensityLogisticRegression(),
+    DensityLogisticRegression(kernel="exact", bandwidth="silverman"),
     SimpleLogistic(max_iterations=10, cv=2),
     TunedForest(n_estimators=3, max_features="sqrt", n_jobs=1),
     StepwiseLogistic(),
@@ -32,7 +43,7 @@ ESTIMATORS = [
     Encoder(scale=True),
 ]
 CLASSIFIERS = [estimator for estimator in ESTIMATORS if is_classifier(estimator)]
-DRAW_ROWS = (TunedForest,)
+DRAW_ROWS = (TunedForest, BaggedC45, SmoteC45, SpreadSubsampleC45, DensityLogisticRegression)
 
 
 def expected_failures(estimator):

@@ -1,4 +1,4 @@
-"""Imputation for infection detection, after Hu and colleagues: a test that nobody ordered was likely normal."""
+"""Imputation for infection detection: a test that nobody ordered was probably normal."""
 
 from collections.abc import Sequence
 from typing import Any, Self

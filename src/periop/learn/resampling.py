@@ -1,0 +1,149 @@
+"""SMOTE for mixed data and spread subsampling, alone or ahead of a C4.5 tree.
+
+imbalanced-learn's SMOTE-NC takes no missing values, and no table without a number.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import check_random_state
+
+from periop.errors import InputError
+from periop.learn.c45 import C45Classifier
+from periop.learn.columns import Columns
+from periop.learn.encoding import NUMBER, Encoder
+from periop.learn.features import TableEstimator, take_rows
+
+Cases = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Values, labels and weights."""
+
+
+def smote(columns: Columns, cases: Cases, percent: float | None, neighbours: int, random_state: Any) -> Cases:
+    if neighbours < 1 or not 0 <= (percent or 0) <= 10_000:
+        raise InputError("SMOTE needs at least 1 neighbour, and a percent from 0 to 10,000.")
+    values, labels, weights = (part[cases[2] > 0] for part in cases)
+    random, totals = check_random_state(random_state), np.bincount(labels, weights)
+    encoder = Encoder(scale=True).learn(columns, values, weights)
+    # Unscaled, a mismatch of categories weighs about as much as the usual gap between standardised numbers.
+    encoder.scales_[encoder.levels_ != NUMBER] = 1
+    discrete = (columns.sizes > 0) | ((values == 0) | (values == 1) | np.isnan(values)).all(axis=0)
+    parts = [(values, labels, weights)]
+    for label in np.flatnonzero(totals):
+        rows = np.flatnonzero(labels == label)
+        rarest = label == np.where(totals > 0, totals, np.inf).argmin()
+        wanted = round(
+            len(rows) * (totals.max() / totals[label] - 1 if percent is None else rarest * percent / 100)
+        )
+        if not wanted:
+            continue
+        own = values[rows]
+        nearest = np.zeros((1, 1), np.int64)  # A class of one case can only be copied.
+        if len(rows) > 1:
+            search = NearestNeighbors(n_neighbors=min(neighbours, len(rows) - 1), algorithm="brute")
+            nearest = search.fit(encoder.encode(own)).kneighbors(return_distance=False)
+        seeds = np.resize(random.permutation(len(rows)), wanted)
+        toward = own[nearest[seeds, random.randint(nearest.shape[1], size=wanted)]] - own[seeds]
+        made = own[seeds] + random.random_sample((wanted, 1)) * np.nan_to_num(toward)
+        circle = np.column_stack([np.arange(len(rows)), nearest])
+        for column in np.flatnonzero(discrete):
+            made[:, column] = _commonest(own[circle, column])[seeds]
+        parts.append((made, np.full(wanted, label), weights[rows][seeds]))
+    values, labels, weights = map(np.concatenate, zip(*parts, strict=True))
+    return values, labels, weights
+
+
+def _commonest(codes: np.ndarray) -> np.ndarray:
+    """The commonest code of each row, missing included. A tie goes to the first: the case's own."""
+    filled = np.nan_to_num(codes, nan=-1)
+    votes = (filled[:, :, None] == filled[:, None, :]).sum(axis=2)
+    return codes[np.arange(len(codes)), votes.argmax(axis=1)]
+
+
+def spread_rows(labels: np.ndarray, weights: np.ndarray, spread: float, random_state: Any) -> np.ndarray:
+    """Random rows, such that no class has more than `spread` times the rows of the rarest."""
+    if spread < 1:
+        raise InputError("spread is the largest class over the smallest, so it must be at least 1.")
+    random = check_random_state(random_state)
+    classes = [np.flatnonzero((labels == label) & (weights > 0)) for label in np.unique(labels[weights > 0])]
+    most = int(spread * min(map(len, classes)))
+    return np.sort(np.concatenate([random.permutation(rows)[:most] for rows in classes]))
+
+
+class Smote(TableEstimator):
+    """Adds cases between each rare case and its nearest `neighbours` of the same class (Chawla, 2002).
+
+    A number is interpolated; a category or flag takes the commonest value among them. By default every class
+    grows to the size of the largest. With `percent`, only the rarest grows, by that much, as in WEKA.
+    """
+
+    def __init__(self, percent: float | None = None, neighbours: int = 5, random_state: Any = 0) -> None:
+        self.percent = percent
+        self.neighbours = neighbours
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._training(X, y)
+        return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
+        cases = self._training(X, y)
+        values, labels, _ = smote(self.columns_, cases, self.percent, self.neighbours, self.random_state)
+        return self.columns_.frame(values) if isinstance(X, pl.DataFrame) else values, self.classes_[labels]
+
+
+class SpreadSubsample(TableEstimator):
+    """Drops random cases until no class is more than `spread` times the rarest."""
+
+    def __init__(self, spread: float = 1.0, random_state: Any = 0) -> None:
+        self.spread = spread
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._training(X, y)
+        return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
+        _, labels, weights = self._training(X, y)
+        rows = spread_rows(labels, weights, self.spread, self.random_state)
+        return take_rows(X, rows), self.classes_[labels[rows]]
+
+
+class SmoteC45(C45Classifier):
+    """C4.5 after `Smote`. Its probabilities are those of the rebalanced table, not risks."""
+
+    def __init__(
+        self,
+        percent: float | None = None,
+        neighbours: int = 5,
+        confidence: float = 0.25,
+        min_cases: float = 2,
+        random_state: Any = 0,
+    ) -> None:
+        self.percent = percent
+        self.neighbours = neighbours
+        self.confidence = confidence
+        self.min_cases = min_cases
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        cases = self._training(X, y, sample_weight)
+        return self._fit_tree(*smote(self.columns_, cases, self.percent, self.neighbours, self.random_state))
+
+
+class SpreadSubsampleC45(C45Classifier):
+    """C4.5 after `SpreadSubsample`. Its probabilities are those of the rebalanced table, not risks."""
+
+    def __init__(
+        self, spread: float = 1.0, confidence: float = 0.25, min_cases: float = 2, random_state: Any = 0
+    ) -> None:
+        self.spread = spread
+        self.confidence = confidence
+        self.min_cases = min_cases
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        values, labels, weights = self._training(X, y, sample_weight)
+        rows = spread_rows(labels, weights, self.spread, self.random_state)
+        return self._fit_tree(values[rows], labels[rows], weights[rows])
