@@ -41,6 +41,11 @@ def _by_column(values: np.ndarray) -> np.ndarray:
     return np.require(values.T, requirements=["C", "W"])
 
 
+def _tightest(path: tuple[str, ...]) -> list[str]:
+    """Drops a bound on a number that a later one tightens."""
+    return list({test.rpartition(" ")[0]: test for test in path}.values())
+
+
 class C45Classifier(TreeClassifier):
     """Gain ratio, a branch per category, fractional cases for missing values, and error-based pruning.
 
@@ -83,7 +88,7 @@ class C45Classifier(TreeClassifier):
     def rules(self) -> list[str]:
         """One rule for each leaf that training cases reached."""
         return [
-            f"if {' and '.join(path)} then {verdict}" if path else f"always {verdict}"
+            f"if {' and '.join(_tightest(path))} then {verdict}" if path else f"always {verdict}"
             for path, verdict, cases in self._paths()
             if verdict and cases
         ]

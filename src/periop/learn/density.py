@@ -32,7 +32,7 @@ FINEST_BINS = 64
 MERGES = np.array([1, 2, 4, 8, 16, 32])
 START = 2
 ROUNDS = 2
-WORTH = 2.0
+WORTH = 4.0
 """The held-out log-likelihood that a change of width must promise."""
 MOST_NEWTON_INPUTS = 2000
 
@@ -73,7 +73,7 @@ class Smoother:
         pull, mass = tally(self.slots, residuals, variances, self.size).T
         tables = self.tables - (self.tables @ mass / mass.sum())[:, None]
         agreement = tables @ (pull + slope * mass * tables[self.choice])
-        gains = np.maximum(agreement, 0) ** 2 / (tables**2 @ mass + precision) / 2
+        gains = agreement**2 / (tables**2 @ mass + precision) / 2
         return int(gains.argmax()) if gains.max() > gains[self.choice] + WORTH else self.choice
 
     def curve(self, knots: np.ndarray | None) -> np.ndarray:
@@ -104,7 +104,7 @@ class DensityLogisticRegression(TableClassifier):
         bins: int | Literal["learn"] = 64,
         spacing: Literal["rank", "value"] = "rank",
         bandwidth: Literal["learn", "silverman"] = "learn",
-        shrinkage: float = 5.0,
+        shrinkage: float = 2.0,
         C: float | None = None,
         solver: Literal["auto", "newton", "sgd"] = "auto",
         cv: int = 5,
@@ -208,7 +208,7 @@ class DensityLogisticRegression(TableClassifier):
                 smoother.tables[smoother.choice].reshape(-1, self.cv).mean(axis=1),
                 smoother.counts.sum(axis=(1, 2)),
             )
-            importances.append(slope * np.sqrt(np.cov(held_out, aweights=counts, ddof=0)))
+            importances.append(abs(slope) * np.sqrt(np.cov(held_out, aweights=counts, ddof=0)))
         return (
             weights.intercept,
             weights.slopes,
@@ -234,8 +234,7 @@ class DensityLogisticRegression(TableClassifier):
         values = self._read_columns(X)
         scores = np.tile(self.intercept_, (len(values), 1))
         for at, column in enumerate(_contiguous_columns(values)):
-            if self.coef_[:, at].any():
-                scores += self._read_curve(at, column)
+            scores += self._read_curve(at, column)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: Any) -> np.ndarray:

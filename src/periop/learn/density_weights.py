@@ -3,8 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
-from scipy.optimize import nnls
 from scipy.special import expit, logit
 
 from periop.learn.likelihood import deviance
@@ -12,19 +10,20 @@ from periop.learn.likelihood import deviance
 BLOCK = 4096
 BATCH = 256
 SGD_STEPS = 2000
+START_VARIANCE = 0.1
 
 
 class Weights:
-    """Non-negative weights with a Gaussian prior, on features held as inputs by rows.
+    """Logistic weights with a Gaussian prior, on single-precision features held as inputs by rows.
 
-    A weight below zero would turn an input's curve upside down, against what was seen of it.
+    It learns the prior as it goes, which scikit-learn's solvers would need a grid of refits for.
     """
 
     def __init__(
         self, features: np.ndarray, events: np.ndarray, cases: np.ndarray, variance: float | None
     ) -> None:
         self.features, self.events, self.cases = features, events, cases
-        self.learn_prior, self.precision = variance is None, 1 / (variance or 0.1)
+        self.learn_prior, self.precision = variance is None, 1 / (variance or START_VARIANCE)
         self.slopes = np.zeros(len(features))
         self.intercept = float(logit(np.clip(np.average(events, weights=cases), 1e-9, 1 - 1e-9)))
         self.refresh()
@@ -47,10 +46,10 @@ class Weights:
             residuals, variances = self.derivatives()
             total = variances.sum()
             centres = (self.features @ variances.astype(np.float32)).astype(float) / total
-            # The intercept is profiled out, so that only the slopes are constrained.
+            # The intercept is profiled out, since the prior is on the slopes alone.
             curvature = self._gram(np.sqrt(variances).astype(np.float32)) - total * np.outer(centres, centres)
             gradient = self.features @ residuals.astype(np.float32) - centres * residuals.sum()
-            step = self._constrained(curvature, gradient + curvature @ self.slopes) - self.slopes
+            step = self._maximum(curvature, gradient + curvature @ self.slopes) - self.slopes
             shift = residuals.sum() / total - centres @ step
             before, slopes, intercept = self.loss(), self.slopes, self.intercept
             for size in (*0.5 ** np.arange(12), 0):
@@ -68,25 +67,19 @@ class Weights:
             gram += block @ block.T
         return gram
 
-    def _constrained(self, curvature: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """The best non-negative slopes under the quadratic approximation."""
-        rounding = 1e-5 * np.abs(curvature.diagonal()).max()
-        matrix = curvature + max(self.precision, rounding) * np.eye(len(target))
-        if self.learn_prior:  # MacKay's evidence update, on the slopes that are free to move.
-            free = np.flatnonzero(self.slopes)
-            inverse = (
-                cho_solve(cho_factor(matrix[np.ix_(free, free)]), np.eye(len(free)))
-                if len(free)
-                else np.eye(0)
-            )
-            determined = len(free) - self.precision * inverse.trace()
-            self.precision = (determined + 1) / (self.slopes @ self.slopes + 0.1)
-            matrix = curvature + max(self.precision, rounding) * np.eye(len(target))
-        root = cholesky(matrix)
-        return nnls(root, solve_triangular(root, target, trans="T"), maxiter=30 * len(target))[0]
+    def _maximum(self, curvature: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """The best slopes under the quadratic approximation. The prior follows MacKay's evidence updates."""
+        strengths, directions = np.linalg.eigh(curvature)
+        # Weaker directions are lost in single-precision rounding.
+        strengths, pulls = np.maximum(strengths, 1e-6 * strengths[-1].clip(0)), target @ directions
+        for _ in range(10 if self.learn_prior else 0):
+            slopes = pulls / (strengths + self.precision)
+            determined = (strengths / (strengths + self.precision)).sum()
+            self.precision = (determined + 1) / (slopes @ slopes + START_VARIANCE)
+        return directions @ (pulls / (strengths + self.precision))
 
     def descend(self, random: Any) -> None:
-        """Projected stochastic gradient descent with AdaGrad steps, averaged over its second half."""
+        """Stochastic gradient descent with AdaGrad steps, averaged over its second half."""
         rows, total = len(self.events), self.cases.sum()
         by_row = np.ascontiguousarray(self.features.T)
         centres = self.features @ self.cases / total
@@ -107,7 +100,6 @@ class Weights:
             gradient = np.r_[errors.sum(), errors @ features + self.precision * point[1:]]
             squares += gradient**2
             point -= 0.2 * gradient / np.sqrt(squares)
-            point[1:] = np.maximum(point[1:], 0)
             if step >= steps // 2:
                 average += point / (steps - steps // 2)
         self.slopes, self.intercept = average[1:], average[0] - centres @ average[1:]

@@ -37,7 +37,7 @@ def inner_splits(
     """Training and test rows of each fold. `cv` is a number of folds, or a list of such pairs."""
     if not isinstance(cv, int | np.integer):
         return [(np.asarray(train), np.asarray(test)) for train, test in cv]
-    fold = assign_folds(labels, groups, int(cv), random_state)
+    fold = assign_folds(labels, groups, max(int(cv), 1), random_state)
     if not fold.any():
         raise InputError("Cross-validation needs at least two folds and two patients.")
     return [(np.flatnonzero(fold != at), np.flatnonzero(fold == at)) for at in range(fold.max() + 1)]

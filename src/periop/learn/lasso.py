@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit, logit
 from sklearn.linear_model import lasso_path
 
+from periop.errors import InputError
 from periop.learn.encoding import Encoder
 from periop.learn.folds import inner_splits
 from periop.learn.imputation import GRADES, clinical_fills
@@ -83,6 +84,8 @@ class LassoLogistic(LinearOdds):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        if self.penalty is not None and self.penalty <= 0:
+            raise InputError("The lasso's penalty must be above 0.")
         values, events, weights = self._training(X, y, sample_weight)
         design, terms = self._candidates(values, events, weights)
         centres = weights @ design / weights.sum()
