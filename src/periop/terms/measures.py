@@ -11,6 +11,7 @@ import polars as pl
 from periop.terms.distinct import CACHED, Taught, lessons, one_of, resolved
 from periop.terms.words import data, folded, listed, words
 
+NO_UNIT = "no unit"
 _COLUMNS = {
     "measure": pl.String,
     "known": pl.Boolean,
@@ -119,7 +120,7 @@ def meant_measure(meaning: str) -> str | None:
 
 def unit_text(name: str, unit: str | None) -> str:
     """How a measurement's unit is listed and taught."""
-    return f"{name} [{unit or 'no unit'}]"
+    return f"{name} [{unit or NO_UNIT}]"
 
 
 def _settled(measure: Measure) -> pl.Expr:

@@ -1,7 +1,108 @@
-"""The site's own terms."""
+"""The site's own terms, kept in the workspace's terms.toml."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import tomlkit
+from filelock import FileLock
+
+from periop.errors import InputError
+from periop.records.problems import LINE
+from periop.sources.files import read_table
+from periop.sources.nhsn_workbook import nhsn_codes
+from periop.sources.results import replacing
+from periop.terms.distinct import spelling_key
+from periop.terms.lessons import KINDS, checked_meaning
+from periop.terms.procedures import WORKBOOK
 from periop.workspace.shards import Shards
+from periop.workspace.unknown import commonest_first, unknown_terms
+
+__all__ = ["Teaching", "commonest_first", "unknown_terms"]
+
+_COLUMNS = ("kind", "text", "meaning")
+
+
+def _forget(document: Any, kind: str, text: str) -> bool:
+    same = [known for known in document.get(kind, {}) if spelling_key(known) == spelling_key(text)]
+    for known in same:
+        del document[kind][known]
+    return bool(same)
+
+
+def _learn(document: Any, kind: str, text: str, meaning: str) -> None:
+    kind = kind.strip().lower()
+    meaning = checked_meaning(kind, text, meaning, document)
+    _forget(document, kind, text)
+    document.setdefault(kind, tomlkit.table())[text.strip()] = meaning
 
 
 class Teaching(Shards):
-    pass
+    def unknown_terms(self, *, measurement_names: bool = False) -> pl.DataFrame:
+        """`kind`, `text` and `count` of each string that periop does not understand, commonest first."""
+        job = partial(unknown_terms, measurement_names=measurement_names)
+        return commonest_first(self.each_shard(job, "Reading terms"))
+
+    def taught_terms(self) -> pl.DataFrame:
+        """`kind`, `text` and `meaning` of each string that the site has taught."""
+        taught = self.context().taught
+        rows = [(kind, *entry) for kind in KINDS for entry in taught.get(kind, {}).items()]
+        return pl.DataFrame(rows, dict.fromkeys(_COLUMNS, pl.String), orient="row")
+
+    @contextmanager
+    def _editing_terms(self) -> Iterator[Any]:
+        """The file with its comments and other tables, saved whole if the block succeeds."""
+        self.context()  # refuses a missing workspace or a damaged file
+        path = self.folder / "terms.toml"
+        with FileLock(self.folder / "terms.lock", mode=0o600):
+            document = tomlkit.parse(path.read_text("utf-8-sig") if path.is_file() else "")
+            yield document
+            with replacing(path) as draft:
+                draft.write_text(tomlkit.dumps(document), "utf-8")
+
+    def teach(self, kind: str, text: str, meaning: str) -> None:
+        """Says what a string means. It applies at once, to records already imported too."""
+        with self._editing_terms() as document:
+            _learn(document, kind, text, meaning)
+
+    def forget(self, kind: str, text: str) -> None:
+        """Takes back what was taught about a string."""
+        with self._editing_terms() as document:
+            if not _forget(document, kind.strip().lower(), text):
+                raise InputError(f'No {kind} "{text}" has been taught.')
+
+    def teach_from(self, path: str | Path) -> int:
+        """Teaches each row of a table that has a meaning, or none if any is wrong. Returns how many."""
+        path = Path(path).expanduser()
+        rows = read_table(path, _COLUMNS).rename(lambda name: name if name == LINE else name.strip().lower())
+        if missing := [name for name in _COLUMNS if name not in rows.columns]:
+            raise InputError(
+                f"{path.name} has no column {missing[0]}. Start from `periop terms -o terms.csv`."
+            )
+        rows = rows.filter(pl.col("meaning").is_not_null()).select(
+            LINE, pl.col(_COLUMNS).cast(pl.String).fill_null("")
+        )
+        # Writing a CSV file puts an apostrophe before text that a spreadsheet would run.
+        rows = rows.with_columns(pl.col("text").str.replace(r"^'([=+\-@])", "$1"))
+        seen: dict[tuple[str, str], tuple[int, str]] = {}
+        with self._editing_terms() as document:
+            # A measurement's name must be known before its unit can be.
+            for line, kind, text, meaning in rows.sort(pl.col("kind") == "unit", LINE).iter_rows():
+                try:
+                    first, meant = seen.setdefault((kind.lower(), spelling_key(text)), (line, meaning))
+                    if spelling_key(meant) != spelling_key(meaning):
+                        raise InputError(f'Row {first} gives "{text}" another meaning.')
+                    _learn(document, kind, text, meaning)
+                except InputError as error:
+                    raise InputError(f"{path.name}, row {line}: {error} Nothing was taught.") from error
+        return len(seen)
+
+    def load_nhsn_codes(self, path: str | Path) -> int:
+        """Lets NHSN's workbook decide the category of every ICD-10-PCS code. Returns how many it lists."""
+        codes = nhsn_codes(Path(path).expanduser())
+        with self._editing_terms() as document:
+            document[WORKBOOK] = {category: " ".join(listed) for category, listed in codes.items()}
+        return sum(map(len, codes.values()))

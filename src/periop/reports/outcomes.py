@@ -1,0 +1,186 @@
+"""Outcomes for a committee: how often each happened, among whom, and what is missing."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from periop import terms
+from periop.outcomes import OUTCOMES, Cause
+from periop.records import Context
+from periop.records.verdicts import Outcome
+from periop.reports.charts import AMBER, BLUE, GREY, PALE, PINK, RED, answer_bars
+from periop.reports.sections import Block, Chart, Figures, Gap, Listing, Notice, Section
+from periop.stats.rates import proportion
+
+_COLOURS = {
+    Outcome.YES.value: RED,
+    Outcome.NO.value: BLUE,
+    Outcome.EXCLUDED.value: GREY,
+    Outcome.CANNOT_ASSESS.value: PALE,
+}
+# Most gaps hide only the patients who did well. Past this share of operations, a rate of the rest misleads.
+_MOST_HIDDEN = 0.2
+_UNTESTED = (Cause.NOT_MEASURED, Cause.NO_MEASUREMENTS)
+_CATEGORIES_SHOWN = 15
+
+
+@dataclass(frozen=True)
+class _Tally:
+    yes: int
+    no: int
+    excluded: int
+    unknown: int
+    untested: int
+
+    @property
+    def assessed(self) -> int:
+        return self.yes + self.no
+
+    @property
+    def has_rate(self) -> bool:
+        one_sided = self.unknown > 0 and self.no == 0
+        hidden = self.unknown - self.untested
+        return self.assessed > 0 and not one_sided and hidden <= _MOST_HIDDEN * (self.assessed + hidden)
+
+    @property
+    def rate(self) -> str:
+        return f"{self.yes / self.assessed:.1%}" if self.has_rate else ""
+
+    @property
+    def interval(self) -> str:
+        if not self.has_rate:
+            return ""
+        share = proportion(self.yes, self.assessed)
+        return f"{share.lower:.1%} to {share.upper:.1%}"
+
+
+def _because(name: str, cause: Cause) -> pl.Expr:
+    return pl.col("reasons").str.contains(f"{name}: {cause.text}", literal=True)
+
+
+def _tally(rows: pl.DataFrame, name: str) -> _Tally:
+    untested = pl.any_horizontal(_because(name, cause) for cause in _UNTESTED).sum().alias("untested")
+    return _Tally(*rows.select(*((pl.col(name) == a).sum().alias(a) for a in _COLOURS), untested).row(0))
+
+
+def summary(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each outcome's answers, and its rate among the operations assessed where that is a fair figure."""
+    tallies = {title: _tally(rows, name) for name, title in OUTCOMES.items()}
+    return pl.DataFrame(
+        [(title, t.yes, t.no, t.excluded, t.unknown, t.rate, t.interval) for title, t in tallies.items()],
+        ["outcome", *_COLOURS, "rate", "95% interval"],
+        orient="row",
+    )
+
+
+def gaps(rows: pl.DataFrame) -> list[Gap]:
+    """Each cause of "cannot assess", largest first."""
+    found = []
+    for name, title in OUTCOMES.items():
+        unknown = rows.filter(pl.col(name) == Outcome.CANNOT_ASSESS.value).group_by("reasons").len()
+        counts = unknown.select(
+            pl.col("len").filter(_because(name, c)).sum().alias(c.name) for c in Cause
+        ).row(0)
+        found += [
+            Gap(title, count, f"{cause.text[0].upper()}{cause.text[1:]}.", cause.fix)
+            for cause, count in zip(Cause, counts, strict=True)
+            if count
+        ]
+    return sorted(found, key=lambda gap: -gap.operations)
+
+
+def _headline(title: str, tally: _Tally) -> tuple[str, str, str]:
+    if tally.has_rate:
+        return (
+            tally.rate,
+            title,
+            f"{tally.yes:,} of {tally.assessed:,} assessed; 95% interval {tally.interval}",
+        )
+    if tally.yes:
+        return f"{tally.yes:,} or more", title, f"No rate: {tally.unknown:,} could not be assessed"
+    return "Not known", title, f"{tally.unknown:,} could not be assessed"
+
+
+def _stages(rows: pl.DataFrame) -> list[Block]:
+    counts = [int((rows["aki_stage"] == stage).sum()) for stage in range(4)]
+    if not any(counts):
+        return []
+    bars = {
+        "type": "bar",
+        "x": ["No injury", "Stage 1", "Stage 2", "Stage 3"],
+        "y": counts,
+        "text": [f"{count:,}" for count in counts],
+        "textposition": "outside",
+        "cliponaxis": False,
+        "marker": {"color": [BLUE, AMBER, PINK, RED]},
+    }
+    caption = (
+        "The worst stage in the 7 days after surgery, by creatinine, urine output or dialysis. "
+        f"{rows['aki_stage'].null_count():,} operations were excluded or could not be staged."
+    )
+    return [
+        Chart(
+            "Kidney injury by KDIGO stage",
+            [bars],
+            {"height": 280, "yaxis": {"title": {"text": "operations"}}},
+            caption,
+        )
+    ]
+
+
+def _by_category(rows: pl.DataFrame) -> list[Block]:
+    """Counts and not rates: they are unadjusted, and most categories are small."""
+    shown = [name for name in OUTCOMES if _tally(rows, name).has_rate]
+    if not shown or rows["category"].drop_nulls().n_unique() < 2:
+        return []
+    assessed = [Outcome.YES.value, Outcome.NO.value]
+    cells = {
+        OUTCOMES[n]: pl.format(
+            "{} of {}", (pl.col(n) == Outcome.YES.value).sum(), pl.col(n).is_in(assessed).sum()
+        )
+        for n in shown
+    }
+    table = (
+        rows.group_by(pl.col("category").replace(terms.CATEGORIES).fill_null("No NHSN category"))
+        .agg(operations=pl.len(), **cells)
+        .sort("operations", "category", descending=[True, False])
+    )
+    caption = "Events, of the operations assessed. Not adjusted for risk, so the rows cannot be ranked."
+    if len(table) > _CATEGORIES_SHOWN:
+        caption += f" The largest {_CATEGORIES_SHOWN} of {len(table)} categories."
+    return [Listing("By category of operation", table.head(_CATEGORIES_SHOWN), caption)]
+
+
+def section(rows: pl.DataFrame, context: Context, *, alone: bool = False) -> Section:
+    """The report on `Workspace.outcomes()`. On a page `alone`, it lists its own gaps."""
+    tallies = {title: _tally(rows, name) for name, title in OUTCOMES.items()}
+    missing = gaps(rows)
+    patients = " on simulated patients" if context.simulated else ""
+    blocks: list[Block] = [
+        f"Complications after {len(rows):,} operations{patients}. "
+        "A patient with two operations counts twice.",
+        Figures([_headline(title, tally) for title, tally in tallies.items()]),
+    ]
+    kidney = tallies[OUTCOMES["aki_48h"]]
+    if kidney.has_rate and kidney.untested:
+        blocks.append(
+            Notice(
+                f"Creatinine was not measured within 48 hours of {kidney.untested:,} operations. "
+                "Sicker patients are tested more often, so the rate of kidney injury "
+                "does not describe the untested."
+            )
+        )
+    answers = {title: rows[name] for name, title in OUTCOMES.items()}
+    blocks += [
+        answer_bars("Answers for each outcome", answers, _COLOURS, "operations"),
+        *_stages(rows),
+        *_by_category(rows),
+    ]
+    if alone and missing:
+        listed = pl.DataFrame(
+            [(g.result, g.operations, g.cause, g.fix) for g in missing],
+            ["outcome", "operations", "cause", "fix"],
+            orient="row",
+        )
+        blocks.append(Listing("What could not be assessed", listed))
+    return Section("" if alone else "Outcomes", blocks, missing)

@@ -1,0 +1,91 @@
+def test_only_invasive_ventilation_counts_and_modes_join(derive):
+    result = derive(
+        therapies="""
+        surgery_id | kind                   | start_time | end_time  | planned
+        nasal      | Nasal oxygen           | 10:00      | d3 10:00  |
+        high_flow  | High flow              | 10:00      | d3 10:00  |
+        mask       | CPAP mask              | 10:00      | d3 10:00  |
+        niv        | Non-invasive Ventilation | 10:00    | d3 10:00  |
+        two_modes  | SIMV                   | 10:00      | d1 16:00  |
+        two_modes  | Pressure support       | d1 16:00   | d2 14:00  |
+        exactly_48 | ventilation            | 07:30      | d2 10:00  |
+        overlap    | ventilation            | 10:00      | d1 16:00  |
+        overlap    | SIMV                   | 11:00      | d1 16:00  |
+        day_5      | ventilation            | d5 10:00   | d8 10:00  | no
+        before     | ventilation            | d-1 10:00  | d4 10:00  |
+        last_month | ventilation            | d-30 10:00 | d-25 10:00 |
+        """
+    )
+    assert result["respiratory_failure"] == {
+        "two_modes": "yes",
+        "day_5": "yes",
+        "before": "excluded",
+        **dict.fromkeys(["nasal", "high_flow", "mask", "niv", "exactly_48", "overlap", "last_month"], "no"),
+    }
+    assert result["ventilation_hours"]["two_modes"] == 52
+
+
+def test_an_unplanned_intubation_counts_for_48_hours(derive):
+    result = derive(
+        therapies="""
+        surgery_id | kind         | start_time | end_time | planned
+        unplanned  | ventilation  | d1 03:00   | d1 20:00 | no
+        named      | Reintubation | d1 03:00   |          |
+        planned    | ventilation  | d1 03:00   | d1 20:00 | yes
+        unstated   | ventilation  | d1 03:00   | d1 20:00 |
+        late       | ventilation  | d3 03:00   | d3 20:00 | no
+        overnight  | ventilation  | 10:20      | d1 06:00 |
+        """
+    )
+    assert result["respiratory_failure"] == {
+        "unplanned": "yes",
+        "named": "yes",
+        "planned": "no",
+        "unstated": "cannot assess",
+        "late": "no",
+        "overnight": "no",
+    }
+
+
+def test_doubtful_rows_are_not_read_as_fine(derive):
+    result = derive(
+        therapies="""
+        surgery_id | kind        | start_time | end_time
+        running    | ventilation | 10:00      |
+        unreadable | ventilation | 10:00      | later
+        unclosed   | ventilation | 10:00      |
+        unknown    | protocol 7  | 10:00      | d4 10:00
+        no_start   | ventilation | sometime   | d4 10:00
+        dated      | ventilation | d0         | d2
+        """,
+        stays="""
+        surgery_id | start_time | end_time
+        unclosed   | 06:00      | d3 12:00
+        """,
+    )
+    assert result["respiratory_failure"] == {
+        "running": "yes",
+        **dict.fromkeys(["unreadable", "unclosed", "unknown", "no_start", "dated"], "cannot assess"),
+    }
+
+
+def test_ventilation_after_a_second_operation_belongs_to_it(derive):
+    result = derive(
+        surgeries="""
+        surgery_id | patient_id | incision_time | closure_time
+        first      | p          | 08:00         | 10:00
+        second     | p          | d1 20:00      | d1 22:00
+        """,
+        therapies="""
+        patient_id | kind        | start_time | end_time
+        p          | ventilation | d1 19:30   | d5 10:00
+        """,
+    )
+    assert result["respiratory_failure"] == {"first": "no", "second": "yes"}
+
+
+def test_a_table_of_dialysis_alone_says_nothing_of_ventilation(derive):
+    result = derive(
+        therapies="surgery_id | kind | start_time | end_time \n a | dialysis | d1 10:00 | d5 10:00"
+    )
+    assert result["respiratory_failure"] == {"a": "cannot assess"}
