@@ -1,0 +1,109 @@
+"""Gradient-boosted trees, by LightGBM."""
+
+from functools import lru_cache
+from typing import Any
+
+import lightgbm
+import numpy as np
+from sklearn.utils import check_random_state
+
+from periop.learn.members import Member, Splits
+from periop.learn.ridge import log_probabilities
+
+_ROUNDS_UNTUNED = 100
+_CELLS_PER_THREAD = 200_000
+
+
+@lru_cache(maxsize=16)
+def _booster(text: str) -> lightgbm.Booster:
+    return lightgbm.Booster(model_str=text)
+
+
+class BoostedTrees(Member):
+    """Small trees, as many as the inner folds find useful. Settings left as None follow the table's size.
+
+    `random_cuts` tries one random threshold for each column, which gives smoother risks.
+    """
+
+    def __init__(
+        self,
+        leaves: int | None = None,
+        learning_rate: float | None = None,
+        column_share: float | None = None,
+        min_cases: int | None = None,
+        random_cuts: bool = False,
+        most_rounds: int = 2000,
+        cv: Any = 5,
+        random_state: Any = 0,
+    ) -> None:
+        self.leaves = leaves
+        self.learning_rate = learning_rate
+        self.column_share = column_share
+        self.min_cases = min_cases
+        self.random_cuts = random_cuts
+        self.most_rounds = most_rounds
+        self.cv = cv
+        self.random_state = random_state
+
+    def _settings(self, values: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+        rows, width = values.shape
+        events, classes = rows - np.bincount(labels).max(), len(self.classes_)
+        return {
+            **(
+                {"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}
+            ),
+            "num_leaves": self.leaves or int(np.clip(np.sqrt(events) / 2, 4, 48)),
+            "learning_rate": self.learning_rate or (0.04 if classes == 2 and 1000 < rows < 30_000 else 0.1),
+            "feature_fraction": self.column_share or float(np.clip(3 / np.sqrt(width), 0.05, 0.8)),
+            "min_data_in_leaf": self.min_cases or int(np.clip(rows // 60, 2, 30)),
+            "extra_trees": self.random_cuts,
+            "lambda_l2": float(np.clip(rows / 300, 0.3, 10)),
+            "max_bin": 63,
+            "min_data_in_bin": 1,
+            "min_data_per_group": int(np.clip(rows // 60, 2, 50)),
+            "seed": check_random_state(self.random_state).randint(2**31 - 1),
+            "deterministic": True,
+            "force_col_wise": True,
+            # Threads cost a small table more than they save; 0 is every core.
+            "num_threads": int(values.size < _CELLS_PER_THREAD),
+            "verbosity": -1,
+        }
+
+    def _learn(self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray, splits: Splits) -> None:
+        settings = self._settings(values, labels)
+        categories = np.flatnonzero(self.columns_.sizes).tolist()
+        table = lightgbm.Dataset(
+            values,
+            labels,
+            weight=weights,
+            categorical_feature=categories,
+            params=settings,
+            free_raw_data=False,
+        )
+        self.rounds_ = min(_ROUNDS_UNTUNED, self.most_rounds)
+        if splits:
+            stop = lightgbm.early_stopping(
+                int(1.5 / settings["learning_rate"]) + 5, verbose=False, min_delta=1e-5
+            )
+            folds: Any = lightgbm.cv(
+                settings, table, self.most_rounds, splits, callbacks=[stop], return_cvbooster=True
+            )["cvbooster"]
+            best = folds.best_iteration if folds.best_iteration > 0 else self.most_rounds
+            for booster, (_, test) in zip(folds.boosters, splits, strict=True):
+                lines = booster.predict(values[test], num_iteration=best, raw_score=True, num_threads=1)
+                self.held_out_[test] = log_probabilities(lines.reshape(len(test), -1))
+            self.rounds_ = min(round(best * 1.1), self.most_rounds)  # The whole table bears a few more.
+        self.trees_ = lightgbm.train(settings, table, self.rounds_).model_to_string()
+
+    def _predict(self, values: np.ndarray, **kind: Any) -> np.ndarray:
+        threads = int(values.size < _CELLS_PER_THREAD)
+        return np.asarray(_booster(self.trees_).predict(values, num_threads=threads, **kind))
+
+    def _lines(self, values: np.ndarray) -> np.ndarray:
+        width = 1 if len(self.classes_) == 2 else len(self.classes_)
+        return (
+            self._predict(values, raw_score=True).reshape(-1, width) if len(values) else np.empty((0, width))
+        )
+
+    def _contributions(self, values: np.ndarray) -> np.ndarray:
+        return self._predict(values, pred_contrib=True)[:, :-1] if len(values) else values

@@ -1,0 +1,71 @@
+"""Plain logistic regression: the baseline that every other method is shown beside."""
+
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from periop.errors import InputError
+from periop.learn.encoding import Encoder
+from periop.learn.features import TableClassifier
+from periop.learn.ridge import fit_ridge, log_probabilities
+
+_ROWS_AT_ONCE = 20_000
+
+
+class LogisticClassifier(TableClassifier):
+    """Standardised terms, medians for gaps, and an L2 penalty of 1 / `C`.
+
+    `prior` puts a Gaussian prior on chosen terms, from a published model say: {"age": [mean, SD]}, in
+    log-odds for each unit of the column. A category's term is written "asa = 3".
+    """
+
+    def __init__(self, C: float = 1.0, prior: dict[str, list[float]] | None = None) -> None:
+        self.C = C
+        self.prior = prior
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        values, labels, weights = self._training(X, y, sample_weight)
+        if not self.C > 0:
+            raise InputError("C must be above zero.")
+        self.encoder_ = Encoder(scale=True).learn(self.columns_, values, weights)
+        self.terms_ = self.encoder_.get_feature_names_out()
+        matrix, (means, spread) = self.encoder_.encode(values), self._priors()
+        fitted = fit_ridge(matrix, labels, weights, len(self.classes_), spread, offset=matrix @ means)
+        self.coef_, self.intercept_ = (fitted[:-1] + means).T, fitted[-1]
+        return self
+
+    def _priors(self) -> tuple[np.ndarray, np.ndarray]:
+        terms = list(self.terms_)
+        means, spread = np.zeros((len(terms), 1)), np.full(len(terms), np.sqrt(self.C))
+        if self.prior and len(self.classes_) > 2:
+            raise InputError("A prior is on log-odds, so it needs an outcome of two classes.")
+        for term, belief in (self.prior or {}).items():
+            if term not in terms or np.shape(belief) != (2,) or not belief[1] > 0:
+                raise InputError(
+                    f'The prior for "{term}" must name a term, such as "{terms[0]}", and give [mean, SD].'
+                )
+            at = terms.index(term)
+            means[at], spread[at] = np.multiply(belief, self.encoder_.scales_[at])
+        return means, spread
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        values = self._read_columns(X)
+        parts = np.array_split(values, len(values) // _ROWS_AT_ONCE + 1)
+        lines = np.vstack([self.encoder_.encode(part) @ self.coef_.T for part in parts])
+        return np.exp(log_probabilities(lines + self.intercept_))
+
+    def contributions(self, X: Any) -> np.ndarray:
+        """What each input adds to the log-odds of the last class, against the training average."""
+        values = self._read_columns(X)
+        parts = np.zeros(values.shape[::-1])
+        np.add.at(parts, self.encoder_.sources_, (self.encoder_.encode(values) * self.coef_[-1]).T)
+        return parts.T
+
+    def coefficients(self) -> pl.DataFrame:
+        """Log-odds for each unit of each term; for more than two classes, a column for each."""
+        per_unit = self.coef_ / self.encoder_.scales_
+        names = ["coefficient"] if len(per_unit) == 1 else [f"class {name}" for name in self.classes_]
+        intercepts = self.intercept_ - per_unit @ self.encoder_.centres_
+        columns = dict(zip(names, np.column_stack([intercepts, per_unit]), strict=True))
+        return pl.DataFrame({"term": ["(intercept)", *self.terms_], **columns})

@@ -1,0 +1,116 @@
+"""The figures that judge one set of predictions, each with its interval where one can be trusted."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from periop import stats
+from periop.learn.dataset import Dataset
+from periop.learn.model import LEAST_PER_CLASS
+from periop.stats.bootstrap import interval
+from periop.stats.cases import cases
+from periop.stats.ranking import Ranking
+
+_MANY_ROWS = 100_000
+
+
+class Figure(NamedTuple):
+    value: float
+    lower: float = np.nan
+    upper: float = np.nan
+
+
+class Measures:
+    """Measures against one dataset's labels. Those of many classes are weighted by each one's prevalence."""
+
+    def __init__(self, dataset: Dataset, resamples: int = 1000) -> None:
+        self.codes, self.groups, self.classes = dataset.codes, dataset.groups, len(dataset.classes)
+        self.weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
+        self.present = np.flatnonzero(np.bincount(self.codes, self.weights))
+        self._targets = [1] if dataset.binary else self.present
+        # With a handful of events, the bootstrap is far too sure of itself.
+        self.enough = sorted(dataset.patients_by_class())[-2] >= LEAST_PER_CLASS
+        self._resamples = resamples if len(dataset) < _MANY_ROWS else min(resamples, 200)
+
+    def _ranked(self, scores: np.ndarray, measure: Callable[..., float]) -> Callable[[np.ndarray], float]:
+        """`scores` has a column for each class."""
+        rankings = {at: Ranking(cases(self.codes == at, scores[:, at], self.weights)) for at in self._targets}
+        if self.classes == 2:
+            return lambda weights: measure(rankings[1], weights)
+
+        def averaged(weights: np.ndarray) -> float:
+            shares = np.bincount(self.codes, weights, self.classes) / (weights.sum() or 1)
+            return sum(
+                shares[at] * measure(ranking, weights) for at, ranking in rankings.items() if shares[at]
+            )
+
+        return averaged
+
+    def _resampled(self, measure: Callable[[np.ndarray], float]) -> Figure:
+        if not self.enough or not self._resamples:
+            return Figure(measure(self.weights))
+        return Figure(*interval(measure, self.weights, self._resamples, patients=self.groups))
+
+    def auc(self, scores: np.ndarray) -> Figure:
+        return self._resampled(self._ranked(scores, Ranking.auc))
+
+    def average_precision(self, scores: np.ndarray) -> Figure:
+        return self._resampled(self._ranked(scores, Ranking.average_precision))
+
+    def gain(self, scores: np.ndarray, others: np.ndarray) -> Figure:
+        """The difference in AUROC, paired."""
+        first, second = self._ranked(scores, Ranking.auc), self._ranked(others, Ranking.auc)
+        return self._resampled(lambda weights: first(weights) - second(weights))
+
+    def share(self, holds: np.ndarray, among: np.ndarray) -> Figure:
+        """Wilson's interval on Kish's effective size, with each patient's rows as one weighted case."""
+        weights = self.weights * among
+        if not weights.any():
+            return Figure(np.nan)
+        size = weights.sum() ** 2 / np.sum(np.bincount(self.groups, weights) ** 2)
+        found = stats.proportion(min(weights @ holds / weights.sum(), 1) * size, size)
+        return Figure(found.value, found.lower, found.upper)
+
+    def flagging(self, flagged: np.ndarray, target: int = 1) -> dict[str, Figure]:
+        events = self.codes == target
+        return {
+            "sensitivity": self.share(flagged, events),
+            "specificity": self.share(~flagged, ~events),
+            "PPV": self.share(events, flagged),
+            "NPV": self.share(~events, ~flagged),
+            "flagged": self.share(flagged, np.ones_like(flagged)),
+        }
+
+    def classifying(self, predicted: np.ndarray) -> dict[str, Figure]:
+        """A class that is never predicted has a precision of zero."""
+        shares = np.bincount(self.codes, self.weights)[self.present] / self.weights.sum()
+        each = [self.flagging(predicted == at, at) for at in self.present]
+        averages = {
+            name: Figure(float(shares @ np.nan_to_num([figures[source].value for figures in each])))
+            for name, source in (
+                ("sensitivity", "sensitivity"),
+                ("specificity", "specificity"),
+                ("precision", "PPV"),
+            )
+        }
+        return {"accuracy": self.share(predicted == self.codes, np.ones_like(predicted, bool)), **averages}
+
+    def calibration(self, probabilities: np.ndarray) -> dict[str, Figure]:
+        if self.classes > 2:
+            errors = np.sum((probabilities - np.eye(self.classes)[self.codes]) ** 2, axis=1)
+            return {"Brier": Figure(float(np.average(errors, weights=self.weights)))}
+        risks = np.clip(probabilities[:, 1], 0, 1)
+        line = stats.calibration(self.codes, risks, self.weights)
+        test = stats.hosmer_lemeshow(self.codes, risks, weights=self.weights)
+        # The test assumes independent rows; many from each patient would make any model fail it.
+        independent = self.enough and len(self.groups) <= 1.25 * (self.groups.max() + 1)
+        values = {
+            "Brier": line.brier,
+            "calibration slope": line.slope if self.enough else np.nan,
+            "calibration intercept": line.intercept,
+            "observed over expected": line.observed / line.expected if line.expected else np.nan,
+            "Hosmer-Lemeshow": test.statistic if self.enough else np.nan,
+            "Hosmer-Lemeshow p": test.p_value if independent else np.nan,
+        }
+        return {name: Figure(value) for name, value in values.items()}

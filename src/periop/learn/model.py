@@ -1,0 +1,188 @@
+"""A trained model, with what it needs to be used somewhere else."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from scipy.special import expit, logit
+
+from periop.errors import InputError
+from periop.learn.dataset import Dataset
+from periop.learn.methods import Method
+from periop.learn.profile import Profile
+from periop.learn.wrapping import fitted, probabilities_of
+from periop.stats.reliability import calibration, log_odds
+
+LEAST_PER_CLASS = 5
+"""Patients that each class needs before a model is trained or a measure is given an interval."""
+LEAST_PER_CATEGORY = 3
+"""A rarer text value could name a patient, so no model keeps it: it counts as missing."""
+_LEAST_FOR_SLOPE = 25
+_CELLS_AT_ONCE = 10_000_000
+_SURE = 1e-3
+
+
+@dataclass(frozen=True)
+class Model:
+    estimator: Any
+    outcome: str
+    method: str
+    classes: list[Any]
+    """Of two, the event is the second."""
+    profile: Profile
+    class_counts: list[int]
+    simulated: bool = False
+    thresholds: dict[str, float] = field(default_factory=dict)
+    correction: tuple[float, float] | None = None
+    """The shift and slope on log-odds that a recalibration added."""
+    baseline: "Model | None" = None
+    """Plain logistic regression on the same rows, so that any later evaluation can show it too."""
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(self.profile.columns.names)
+
+    def probabilities(self, frame: pl.DataFrame) -> np.ndarray:
+        """A column for each of `classes`. Inputs are matched by name, and an unseen category is missing."""
+        step = max(1, _CELLS_AT_ONCE // len(self.profile.typical))
+        parts = [frame[at : at + step] for at in range(0, frame.height or 1, step)]
+        found = np.vstack(
+            [probabilities_of(self.estimator, part, _taught_classes(self.classes)) for part in parts]
+        )
+        if self.correction is None:
+            return found
+        risks = corrected(found[:, 1], *self.correction)
+        return np.column_stack([1 - risks, risks])
+
+    def risk(self, frame: pl.DataFrame) -> np.ndarray:
+        if len(self.classes) != 2:
+            raise InputError(f'"{self.outcome}" has {len(self.classes)} classes, so it has no single risk.')
+        return self.probabilities(frame)[:, 1]
+
+    def classify(self, frame: pl.DataFrame) -> pl.Series:
+        """The likeliest class."""
+        return pl.Series("class", self.classes).gather(self.probabilities(frame).argmax(axis=1))
+
+    def contributions(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """What each input adds to each row's log-odds of the event or, of many classes, of the likeliest.
+
+        They are exact for additive models and boosted trees. For any other method, an input's part is what
+        the log-odds lose when that input alone is set to its typical value.
+        """
+        if len(self.classes) == 2 and hasattr(self.estimator, "contributions"):
+            parts = self.estimator.contributions(frame) * (self.correction or (0, 1))[1]
+        else:
+            parts = self._occlusions(frame)
+        return pl.DataFrame(parts, self.inputs, orient="row")
+
+    def _occlusions(self, frame: pl.DataFrame) -> np.ndarray:
+        columns = self.profile.columns
+        values, found = columns.read(frame), self.probabilities(frame)
+        rows, width = values.shape
+        target = np.ones(rows, int) if len(self.classes) == 2 else found.argmax(axis=1)
+        changes = np.argwhere((values != self.profile.typical) & ~np.isnan(self.profile.typical))
+        parts = np.zeros((rows, width))
+        for batch in np.array_split(changes, len(changes) * width // _CELLS_AT_ONCE + 1):
+            row, column = batch.T
+            changed, each = values[row], np.arange(len(batch))
+            changed[each, column] = self.profile.typical[column]
+            pair = found[row, target[row]], self.probabilities(columns.frame(changed))[each, target[row]]
+            parts[row, column] = np.subtract(*logit(np.clip(pair, _SURE, 1 - _SURE)))
+        return parts
+
+    def shift(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return self.profile.shift(frame)
+
+    def recalibrated(self, dataset: Dataset) -> Self:
+        """The same ranking, with risks that fit these rows. Thresholds move so as to flag the same cases."""
+        dataset = dataset.with_classes(self.classes)
+        check_classes(dataset, "Recalibration")
+        correction = recalibration(dataset, self.risk(self.profile.completed(dataset.features)))
+        shift, slope = self.correction or (0.0, 1.0)
+        return replace(
+            self,
+            correction=(correction[0] + correction[1] * shift, correction[1] * slope),
+            thresholds={name: float(corrected(at, *correction)) for name, at in self.thresholds.items()},
+        )
+
+    def to_state(self) -> dict[str, Any]:
+        return {**vars(self), "check": self.probabilities(self.profile.made_up_rows())}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        model = cls(**{name: value for name, value in state.items() if name != "check"})
+        if not np.allclose(model.probabilities(model.profile.made_up_rows()), state["check"], 0, 1e-6):
+            raise InputError("it does not predict what it did when it was saved")
+        return model
+
+
+def _taught_classes(classes: list[Any]) -> list[Any]:
+    """Estimators sort their classes and take the second as the event. Other orders become 0 and 1."""
+    return classes if classes == sorted(classes) else [0, 1]
+
+
+def corrected(risks: Any, shift: float, slope: float) -> np.ndarray:
+    return expit(shift + slope * log_odds(risks))
+
+
+def recalibration(dataset: Dataset, risks: np.ndarray) -> tuple[float, float]:
+    """The shift and slope that correct these risks. Few events can correct the level alone."""
+    line = calibration(dataset.codes, risks, dataset.weights)
+    if min(dataset.patients_by_class()) < _LEAST_FOR_SLOPE or np.isnan(line.slope):
+        return line.intercept, 1.0
+    if line.slope <= 0:
+        raise InputError("The model ranks these cases no better than chance. Train a new one on them.")
+    return line.shift, line.slope
+
+
+def check_classes(dataset: Dataset, work: str = "Training") -> None:
+    if len(dataset.classes) < 2:
+        raise InputError(
+            f'{work} needs at least two classes of "{dataset.outcome}", and it has {dataset.classes}.'
+        )
+    for name, patients in zip(dataset.classes, dataset.patients_by_class(), strict=True):
+        if patients < LEAST_PER_CLASS:
+            raise InputError(
+                f"{work} needs at least {LEAST_PER_CLASS} patients in each class, and {dataset.outcome} = "
+                f"{name} has {patients}. Add cases"
+                + ("." if dataset.binary else ", or merge or remove that class.")
+            )
+
+
+def _without_rare_text(dataset: Dataset) -> pl.DataFrame:
+    """An Enum's categories were declared, not read from rows, and are all kept."""
+    frame, groups = dataset.features, dataset.groups
+    patients = pl.col("patient").n_unique().over(pl.col("text").str.strip_chars().str.to_lowercase())
+    common = pl.when(patients >= LEAST_PER_CATEGORY).then("text")
+    return frame.with_columns(
+        pl.DataFrame({"text": frame[name].cast(pl.String), "patient": groups}).select(common.alias(name))[
+            name
+        ]
+        for name, dtype in frame.schema.items()
+        if dtype in (pl.String, pl.Categorical)
+    )
+
+
+def fit_unchecked(dataset: Dataset, method: Method) -> Model:
+    """A fit on part of a dataset that was checked whole."""
+    features = _without_rare_text(dataset)
+    groups = None if dataset.patients is None else dataset.groups
+    labels = np.array(_taught_classes(dataset.classes))[dataset.codes]
+    estimator = fitted(method.build(), features, labels, dataset.weights, groups)
+    counts = np.bincount(dataset.codes, minlength=len(dataset.classes)).tolist()
+    return Model(
+        estimator,
+        dataset.outcome,
+        str(method),
+        dataset.classes,
+        Profile.of(features),
+        counts,
+        dataset.simulated,
+    )
+
+
+def fit_model(dataset: Dataset, method: Method | None = None) -> Model:
+    """One fit on every row, with no validation and no thresholds."""
+    check_classes(dataset)
+    return fit_unchecked(dataset, method or Method())

@@ -1,0 +1,68 @@
+"""A multilayer perceptron, fitted by scikit-learn and kept as its weights."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPClassifier
+
+from periop.learn.encoding import Encoder
+from periop.learn.features import TableClassifier
+from periop.learn.ridge import log_probabilities
+
+_MOST_UNITS = 64
+_FULL_BATCH_ROWS = 5000
+
+
+class Perceptron(TableClassifier):
+    """Sigmoid units on standardised terms, trained on cross-entropy with an L2 penalty of `alpha`.
+
+    `hidden` is the size of one layer or of several. By default there is one, with half as many units as
+    there are terms and classes, up to 64. A small table is fitted by L-BFGS, and a large one by Adam.
+    """
+
+    def __init__(
+        self,
+        hidden: int | Sequence[int] | None = None,
+        alpha: float = 0.3,
+        epochs: int = 500,
+        random_state: Any = 0,
+    ) -> None:
+        self.hidden = hidden
+        self.alpha = alpha
+        self.epochs = epochs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        values, labels, weights = self._training(X, y, sample_weight)
+        self.encoder_ = Encoder(scale=True).learn(self.columns_, values, weights)
+        # Standardising would make a rare category's few rows into far outliers.
+        self.encoder_.scales_[self.encoder_.levels_ >= 0] = 0.5
+        matrix = self.encoder_.encode(values)
+        units = int(np.clip((matrix.shape[1] + len(self.classes_)) // 2, 4, _MOST_UNITS))
+        small = len(matrix) <= _FULL_BATCH_ROWS
+        network = MLPClassifier(
+            self.hidden or units,
+            "logistic",
+            solver="lbfgs" if small else "adam",
+            # scikit-learn applies the whole penalty to each batch of 200.
+            alpha=self.alpha * (1 if small else 200 / len(matrix)),
+            learning_rate_init=0.003,
+            early_stopping=not small and np.bincount(labels).min() >= 20,
+            max_iter=self.epochs,
+            random_state=self.random_state,
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # `epochs` is a budget
+            network.fit(matrix, labels, sample_weight=weights)
+        self.weights_, self.biases_ = network.coefs_, network.intercepts_
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        values = self._read_columns(X)
+        signal = self.encoder_.encode(values)
+        for weights, biases in zip(self.weights_[:-1], self.biases_[:-1], strict=True):
+            signal = expit(signal @ weights + biases)
+        return np.exp(log_probabilities(signal @ self.weights_[-1] + self.biases_[-1]))

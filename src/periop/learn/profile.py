@@ -1,0 +1,135 @@
+"""How each input was distributed in training, so that another site can see what has changed."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from scipy.special import chdtrc
+
+from periop.learn.columns import Columns
+
+_SHIFTED = 0.25
+"""The usual mark of a large population stability index."""
+_BY_CHANCE = 0.001
+_MOST_ROWS = 20_000
+_SHIFT = {
+    "input": pl.String,
+    "status": pl.String,
+    "stability_index": pl.Float64,
+    "missing_in_training": pl.Float64,
+    "missing_here": pl.Float64,
+    "typical_in_training": pl.String,
+    "typical_here": pl.String,
+    "unseen_categories": pl.Int64,
+}
+
+
+def _sample(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.sample(_MOST_ROWS, seed=0) if frame.height > _MOST_ROWS else frame
+
+
+def _edges(column: np.ndarray, size: int) -> np.ndarray:
+    """A value is in the bin after the edges that it reaches. Ties get a bin of their own."""
+    known = column[~np.isnan(column)]
+    if size or not len(known):
+        return np.arange(1, size)
+    deciles, ties = np.unique(np.quantile(known, np.arange(1, 10) / 10), return_counts=True)
+    return np.union1d(deciles, np.nextafter(deciles[ties > 1], np.inf))
+
+
+def _counts(column: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Rows in each bin, and last the missing."""
+    bins = np.where(np.isnan(column), len(edges) + 1, edges.searchsorted(column, "right"))
+    return np.bincount(bins, minlength=len(edges) + 2)
+
+
+def _typical(column: np.ndarray, size: int) -> float:
+    known = column[~np.isnan(column)]
+    if not len(known):
+        return np.nan
+    return float(np.bincount(known.astype(int)).argmax() if size else np.median(known))
+
+
+def _stability(before: np.ndarray, now: np.ndarray) -> tuple[float, bool]:
+    """The population stability index, and whether it is both large and more than chance."""
+    counts = np.array([before, now])[:, before + now > 0]
+    if counts.shape[1] < 2 or not counts.sum(axis=1).all():
+        return 0.0, False
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    chance = chdtrc(counts.shape[1] - 1, np.sum((counts - expected) ** 2 / expected))
+    first, second = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
+    index = float((second - first) @ np.log(second / first))
+    return index, index > _SHIFTED and chance < _BY_CHANCE
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Counts by decile or category, and the median or commonest value. It holds no row."""
+
+    columns: Columns
+    edges: list[np.ndarray]
+    counts: list[np.ndarray]
+    typical: np.ndarray
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> Self:
+        columns = Columns.of(frame)
+        pairs = list(zip(columns.read(_sample(frame)).T, columns.sizes, strict=True))
+        edges = [_edges(*pair) for pair in pairs]
+        counts = [_counts(column, each) for (column, _), each in zip(pairs, edges, strict=True)]
+        return cls(columns, edges, counts, np.array([_typical(*pair) for pair in pairs]))
+
+    def made_up_rows(self) -> pl.DataFrame:
+        """Four rows that are nobody's: typical, low, high and empty."""
+        ends = np.array([edges[[0, -1]] if len(edges) else (np.nan, np.nan) for edges in self.edges])
+        return self.columns.frame(np.vstack([self.typical, ends.T, np.full(len(ends), np.nan)]))
+
+    def completed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """With an empty column for each input that the frame lacks."""
+        present = set(frame.columns)
+        absent = [name for name in self.columns.names if name not in present]
+        return frame.with_columns(pl.repeat(None, frame.height).alias(name) for name in absent)
+
+    def shift(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """A row for each input, the most changed first.
+
+        Its status is "absent", "empty", "shifted", "more often missing", "less often missing" or "similar".
+        """
+        present, unseen = set(frame.columns), self.columns.unseen(frame)
+        values, sizes = self.columns.read(self.completed(_sample(frame))), self.columns.sizes
+        rows = []
+        for at, name in enumerate(self.columns.names):
+            before, now = self.counts[at], _counts(values[:, at], self.edges[at])
+            gaps = [np.array([each[:-1].sum(), each[-1]]) for each in (before, now)]
+            missing = [each[1] / max(each.sum(), 1) for each in gaps]
+            findings = {
+                "absent": name not in present,
+                "empty": bool(gaps[0][0] and not gaps[1][0] and name not in unseen and _stability(*gaps)[1]),
+                "shifted": _stability(before[:-1], now[:-1])[1] or (name in unseen and _stability(*gaps)[1]),
+                f"{'more' if missing[1] > missing[0] else 'less'} often missing": _stability(*gaps)[1],
+                "similar": True,
+            }
+            status = next(finding for finding, holds in findings.items() if holds)
+            typical = [
+                self._shown(at, each) for each in (self.typical[at], _typical(values[:, at], sizes[at]))
+            ]
+            rows.append(
+                (name, status, _stability(before, now)[0], *missing, *typical, len(unseen.get(name, ())))
+            )
+        return pl.DataFrame(rows, _SHIFT, orient="row").sort(
+            pl.col("status") != "similar", "stability_index", descending=True, maintain_order=True
+        )
+
+    def _shown(self, at: int, value: float) -> str | None:
+        if np.isnan(value):
+            return None
+        categories = self.columns.categories[at]
+        return categories[int(value)] if categories else f"{value:,.6g}"
+
+    def to_state(self) -> dict[str, Any]:
+        return {**vars(self), "columns": self.columns.to_state()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(Columns.from_state(state["columns"]), state["edges"], state["counts"], state["typical"])

@@ -1,0 +1,63 @@
+"""Methods that are their own training rows. They can be compared, but no model file will hold them."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
+
+from periop.errors import InputError
+from periop.learn.encoding import Encoder
+from periop.learn.features import TableClassifier
+from periop.learn.members import tuning_splits
+
+MOST_KERNEL_ROWS = 20_000
+
+
+class RowBased(TableClassifier):
+    def to_state(self) -> dict[str, Any]:
+        raise InputError(
+            f"{type(self).__name__} keeps patients' rows, so it cannot be saved. Use it in `periop compare`."
+        )
+
+    def _matrix(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        values, labels, weights = self._training(X, y)
+        self.encoder_ = Encoder(scale=True).learn(self.columns_, values, weights)
+        return self.encoder_.encode(values), labels
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        values = self._read_columns(X)
+        return self.learner_.predict_proba(self.encoder_.encode(values))
+
+
+class NearestNeighbours(RowBased):
+    """By distance over standardised terms. By default, the square root of the rows are asked."""
+
+    def __init__(self, neighbours: int | None = None) -> None:
+        self.neighbours = neighbours
+
+    def fit(self, X: Any, y: Any) -> Self:
+        matrix, labels = self._matrix(X, y)
+        asked = min(self.neighbours or round(len(matrix) ** 0.5), len(matrix))
+        self.learner_ = KNeighborsClassifier(asked).fit(matrix, labels)
+        return self
+
+
+class KernelSVC(RowBased):
+    """A Gaussian kernel, with probabilities by Platt's scaling on inner folds."""
+
+    def __init__(self, C: float = 1.0, cv: Any = 3, random_state: Any = 0) -> None:
+        self.C = C
+        self.cv = cv
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        matrix, labels = self._matrix(X, y)
+        if len(matrix) > MOST_KERNEL_ROWS:
+            raise InputError(f"A kernel SVC takes at most {MOST_KERNEL_ROWS:,} rows; use another method.")
+        splits = tuning_splits(labels, np.ones(len(labels)), groups, self.cv, self.random_state)
+        if not splits:
+            raise InputError("A kernel SVC needs at least two patients in each class.")
+        self.learner_ = CalibratedClassifierCV(SVC(C=self.C), cv=splits, ensemble=True).fit(matrix, labels)
+        return self

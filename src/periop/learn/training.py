@@ -1,0 +1,121 @@
+"""Training as a user means it: validate the method beside its baselines, then fit it to every row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from periop.errors import InputError
+from periop.learn.dataset import Dataset
+from periop.learn.evaluation import Evaluation, evaluate
+from periop.learn.members import Member
+from periop.learn.methods import Method
+from periop.learn.model import Model, check_classes, fit_unchecked
+from periop.learn.splits import Split
+from periop.learn.validation import Progress, Validation, inner_risks, thresholds_for, validate
+
+LOGISTIC = "logistic regression"
+_PLAIN = Method("logistic")
+_DRIVER_ROWS = 300
+_DRIVER_CELLS = 30_000_000
+
+
+@dataclass(frozen=True)
+class Training:
+    model: Model
+    evaluation: Evaluation | None
+    """From held-out rows alone; None if there was no validation."""
+    drivers: pl.DataFrame
+    """input, importance (its mean effect on log-odds) and direction, the strongest first."""
+    split: Split
+    validation: Validation | None
+
+
+def usual_split(dataset: Dataset, seed: int = 0) -> Split:
+    """Folds, unless one held-out part is already large enough to measure well."""
+    return Split(
+        "70/30" if len(dataset) > 20_000 and min(dataset.patients_by_class()) >= 1000 else "folds", seed=seed
+    )
+
+
+def drivers_of(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
+    rows = _DRIVER_ROWS
+    if len(model.classes) > 2 or not hasattr(model.estimator, "contributions"):
+        rows = int(
+            np.clip(_DRIVER_CELLS // frame.width**2, 10, rows)
+        )  # each row is scored once for each input
+    frame = frame.sample(min(rows, frame.height), seed=0)
+    parts, columns = model.contributions(frame).to_numpy(), model.profile.columns
+    directions = [
+        _direction(values, part) if len(model.classes) == 2 and not size else None
+        for values, part, size in zip(columns.read(frame).T, parts.T, columns.sizes, strict=True)
+    ]
+    return pl.DataFrame(
+        {"input": model.inputs, "importance": np.abs(parts).mean(axis=0), "direction": directions},
+        schema_overrides={"direction": pl.String},
+    ).sort("importance", descending=True, maintain_order=True)
+
+
+def _direction(values: np.ndarray, part: np.ndarray) -> str | None:
+    values, part = values[~np.isnan(values)], part[~np.isnan(values)]
+    if not len(values) or np.ptp(values) == 0 or np.ptp(part) < 1e-9:
+        return None
+    agreement = np.corrcoef(np.sort(values).searchsorted(values), part)[0, 1]
+    return "higher raises risk" if agreement > 0.5 else "higher lowers risk" if agreement < -0.5 else "mixed"
+
+
+def _baseline_scores(
+    dataset: Dataset, method: Method, split: Split, given: Any, rows: np.ndarray, progress: Progress | None
+) -> np.ndarray:
+    if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
+        return validate(dataset.keep(given), method, split, None, progress).probabilities
+    if len(given) != len(dataset):
+        raise InputError(f"A baseline must have a score for each of the {len(dataset):,} rows.")
+    return np.asarray(given, dtype=np.float64)[rows]
+
+
+def _thresholds(
+    model: Model, dataset: Dataset, method: Method, validation: Validation | None, recall: float
+) -> dict[str, float]:
+    if not dataset.binary:
+        return {}
+    if validation is None or isinstance(model.estimator, Member):
+        return thresholds_for(dataset, inner_risks(model, dataset, method), recall)
+    return thresholds_for(dataset.take(validation.rows), validation.risks, recall)
+
+
+def train(
+    dataset: Dataset,
+    method: Method | None = None,
+    split: Split | None = None,
+    *,
+    recall: float = 0.9,
+    baselines: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> Training:
+    """Each of `baselines` is a list of columns to fit the method to, or a ready score for each row."""
+    method = method or Method()
+    method.build()
+    if not 0 < recall <= 1:
+        raise InputError(f"Recall must be above 0 and at most 1, such as 0.9; it is {recall}.")
+    check_classes(dataset)
+    split, plain = split or usual_split(dataset), (method.name, method.options) == (_PLAIN.name, {})
+    validation = evaluation = None
+    if split.kind != "none":
+        validation = validate(dataset, method, split, recall, progress)
+        scores = {} if plain else {LOGISTIC: validate(dataset, _PLAIN, split, None, progress).probabilities}
+        for name, given in (baselines or {}).items():
+            scores[name] = _baseline_scores(dataset, method, split, given, validation.rows, progress)
+        tested = dataset.keep([]).take(validation.rows)
+        evaluation = evaluate(tested, validation.probabilities, flags=validation.flags, baselines=scores)
+    if progress:
+        progress("Fitting to every row", 0, None)
+    model = fit_unchecked(dataset, method)
+    model = replace(
+        model,
+        thresholds=_thresholds(model, dataset, method, validation, recall),
+        baseline=None if plain else fit_unchecked(dataset, _PLAIN),
+    )
+    return Training(model, evaluation, drivers_of(model, dataset.features), split, validation)
