@@ -1,0 +1,74 @@
+"""`periop demo`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from periop.demo import Hospital
+
+
+class Language(StrEnum):
+    EN = "en"
+    PT = "pt"
+
+
+class Labels(StrEnum):
+    ALL = "all"
+    NONE = "none"
+    OLDER = "older"
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    PARQUET = "parquet"
+
+
+def _write_extract(hospital: "Hospital", folder: Path, format: Format) -> None:
+    from periop.cli.terminal import progress_shown, say
+
+    with progress_shown() as progress:
+        counts = hospital.write(folder, format.value, progress)
+    say(f"Wrote {counts['surgeries']:,} simulated operations ({sum(counts.values()):,} rows) to {folder}")
+
+
+def _write_survey(path: Path, patients: int, seed: int) -> None:
+    from periop.cli.output import write_result
+    from periop.demo import survey
+
+    write_result(path, survey(patients, seed), "Prevalence survey", simulated=True)
+
+
+def demo(
+    extract: Annotated[
+        Path | None, typer.Option(help="Only write the hospital's files, to this folder.")
+    ] = None,
+    survey: Annotated[Path | None, typer.Option(help="Only write a prevalence survey, to this file.")] = None,
+    surgeries: Annotated[
+        int | None, typer.Option(min=1, help="Operations: 5,000, or 601 in a survey.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same patients.")] = 0,
+    years: Annotated[float, typer.Option(help="How long the records run, to the end of 2025.")] = 1.0,
+    language: Annotated[Language, typer.Option(help="Of notes, drugs and procedures.")] = Language.EN,
+    labels: Annotated[
+        Labels, typer.Option(help="Whose true infections are given: older leaves out three months.")
+    ] = Labels.OLDER,
+    vitals: Annotated[int, typer.Option(min=0, help="How many operations have minute-level vitals.")] = 0,
+    format: Annotated[Format, typer.Option(help="Of the hospital's files.")] = Format.CSV,
+) -> None:
+    """Build a simulated hospital and run everything on it."""
+    from periop.demo import Hospital
+
+    hospital = Hospital(surgeries or 5000, seed, years, language.value, labels.value, vitals=vitals)
+    if survey:
+        _write_survey(survey, surgeries or 601, seed)
+    if extract:
+        _write_extract(hospital, extract, format)
+    if not (survey or extract):
+        raise typer.BadParameter("give --extract DIR or --survey FILE")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(demo)

@@ -1,0 +1,6 @@
+"""A simulated hospital and a simulated prevalence survey. No real patient is in either."""
+
+from periop.demo.hospital import Hospital
+from periop.demo.survey import PAPER_ATTRIBUTES, survey
+
+__all__ = ["PAPER_ATTRIBUTES", "Hospital", "survey"]
