@@ -1,0 +1,99 @@
+"""Operations as the audit sees them: one `case` for each visit to theatre."""
+
+import polars as pl
+
+from periop import terms
+from periop.prophylaxis import patients
+from periop.prophylaxis.guideline import Guideline
+from periop.prophylaxis.rules import AND, demands, fitting_rules
+from periop.prophylaxis.vocabulary import says, usual_wound_class, vocabulary
+from periop.records import TABLES, Context, Records
+from periop.timeline import latest, operations
+
+DIRTY = 4
+# In a table with fewer rows, days can pass between two of them, so its last row does not show where it was cut.
+_DENSE_ROWS = 1000
+_TRIP = ("patient_id", "trip", "trip_start", "trip_start_precision", "trip_end", "trip_end_precision", "death_time")
+_NEIGHBOURS = ("previous_trip_start", "previous_trip_end", "next_trip_start", "next_trip_start_precision")
+
+
+def procedures(records: Records) -> pl.DataFrame:
+    """Each operation with its category and `case`. Facts that were left empty are read from its text."""
+    rows = operations(records).select(*dict.fromkeys([*TABLES["surgeries"].names, *_TRIP, *_NEIGHBOURS]))
+    text, words = pl.col("procedure"), vocabulary()["procedure"]
+    affirmed = text.str.replace_all(rf"(?i)\b(?:{'|'.join(words['not_dirty'])})", "")
+    usual = (
+        pl.when(says(affirmed, words["dirty"]))
+        .then(pl.lit(DIRTY, pl.Int8))
+        .otherwise(pl.coalesce(usual_wound_class(pl.col("nhsn")), pl.when(says(text, words["clean"])).then(pl.lit(1, pl.Int8))))
+    )
+    scope = pl.when(says(text, words["open"])).then(False).when(says(text, words["scope"])).then(True)
+    return terms.read_procedures(rows, records.context.taught).with_columns(
+        case=pl.col("trip").rank("dense"),
+        category="nhsn",
+        wound_class=pl.coalesce("wound_class", usual),
+        usual_wound_class=pl.when(pl.col("wound_class").is_null()).then(usual),
+        scope=pl.coalesce("scope", scope),
+        implant=pl.coalesce("implant", pl.when(text.is_not_null()).then(says(text, words["implant"]))),
+        names_infection=says(affirmed, words["infection"] + words["dirty"]),
+    )
+
+
+def _medication_span(context: Context) -> tuple[pl.Expr, pl.Expr]:
+    """Whether the medication records reach the operation, and when they end if that can be told."""
+    first, last = context.spans.get("medications", (None, None))
+    if first is None or last is None:
+        return pl.lit(False), pl.lit(None, pl.Datetime("us", context.zone))
+    start, end = (pl.lit(moment).dt.convert_time_zone(context.zone) for moment in (first, last))
+    dense = context.counts.get("medications", 0) >= _DENSE_ROWS
+    slack = pl.duration(days=0 if dense else 30)
+    reached = (latest("trip_start") >= start - slack - pl.duration(hours=12)) & (pl.col("trip_start") <= end + slack)
+    as_of = pl.lit(context.as_of).dt.convert_time_zone(context.zone)
+    return reached, end if dense else pl.when("in_hospital").then(as_of)
+
+
+def cases(records: Records, operated: pl.DataFrame, guideline: Guideline) -> pl.DataFrame:
+    """One row for each visit among `operated`, with what the guideline asks of it."""
+    context = records.context
+    trips = (
+        fitting_rules(operated.lazy(), guideline)
+        .sort("case", "rule")
+        .with_columns(
+            # A procedure that repeats another's rule adds nothing.
+            rule=pl.when(pl.struct("case", "rule").is_first_distinct()).then("rule"),
+            lacks=pl.col("lacks").replace("", None),
+        )
+        .group_by("case")
+        .agg(
+            pl.first(*_TRIP, *_NEIGHBOURS),
+            pl.max("age", "weight_kg", "height_cm", "blood_loss_ml", "wound_class", "usual_wound_class"),
+            pl.max("sex", "lacks", "names_infection"),
+            rule=pl.col("rule").str.join(AND),
+            categories="category",
+        )
+        .collect()
+    )
+    reached, records_end = _medication_span(context)
+    stated = context.coverage.theatre_doses
+    witnessed = pl.col("case").is_in(patients.drugs_in_theatre(records, trips).implode())
+    carriers = patients.mrsa(records, trips, guideline.mrsa.carrier_days)
+    unscreened = False if records.has("cultures") else None
+    return (
+        trips.lazy()
+        .join(demands(trips["rule"].unique(), guideline).lazy(), on="rule")
+        .join(records.derived(patients.allergies).lazy(), on="patient_id", how="left")
+        .join(carriers.lazy(), on="case", how="left")
+        .join(patients.charted(records, trips).lazy(), on="case", how="left")
+        .join(patients.admission(records, trips).lazy(), on="case", how="left")
+        .with_columns(
+            mrsa=pl.when(pl.col("case").is_in(carriers["case"].implode())).then("mrsa").otherwise(unscreened),
+            # A small child's weight is soon out of date.
+            weight_kg=pl.coalesce("weight_kg", pl.when(pl.col("age") >= 2).then("last_weight")),
+            renal_failure=patients.renal_failure(records, trips),
+            coded_infection=pl.col("case").is_in(patients.coded_infection(records, operated).implode()),
+            reached=reached,
+            records_end=records_end,
+            theatre_covered=witnessed if stated is None else reached & stated,
+        )
+        .collect()
+    )

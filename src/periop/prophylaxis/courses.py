@@ -1,0 +1,241 @@
+"""Each antibacterial near an operation, and the part it played: prophylaxis, or something else.
+
+Times are ranges of minutes, which are single values where the records are exact: `early` to `late` from
+incision to the dose's start, `early_after` to `late_after` from closure to its start, and `least_until`
+to `most_until` from closure to the last dose of a row that stands for a whole course.
+"""
+
+import polars as pl
+
+from periop import terms
+from periop.prophylaxis import patients
+from periop.prophylaxis.guideline import Guideline
+from periop.prophylaxis.vocabulary import first_said, says, vocabulary
+from periop.records import Context, Records
+from periop.timeline import around, elapsed, latest
+
+HOUR, DAY = 60.0, 1440.0
+EARLY = 6 * HOUR
+"""No guideline's window opens sooner than this before incision."""
+_LONGEST_OPERATION = 16 * HOUR
+_LONGEST_INFUSION = 6 * HOUR
+_COURSE_GAP = 2 * DAY
+
+PROPHYLAXIS, RUNNING, EARLIER, LATER = "prophylaxis", "running course", "earlier course", "later course"
+_CASE = (
+    "case", "patient_id", "trip_start", "trip_start_precision", "trip_end", "trip_end_precision", "discharge",
+    "previous_trip_start", "previous_trip_end", "next_trip_start", "next_trip_start_precision",
+)  # fmt: skip
+_DRUG = (
+    "patient_id", "time", "time_precision", "end_time", "end_time_precision", "drug", "agent", "drug_class",
+    "dose_mg", "dose_mg_per_kg", "route", "route_class", "systemic", "status", "indication", "copy",
+)  # fmt: skip
+
+c = pl.col
+
+
+def antibacterials(records: Records) -> pl.DataFrame:
+    """One row for each agent of each medication row. `agent` is null for what may be one."""
+    taught = records.context.taught
+    unread = records["unread"].filter(table="medications")
+    unread = unread.select("patient_id", "time", "time_precision", drug=c("subject").fill_null("unnamed drug"))
+    set_aside = terms.read_antibacterials(unread, taught).with_columns(
+        agent=pl.lit(None, pl.String), status=pl.lit("unread"), copy=pl.lit(0, pl.UInt32)
+    )
+    rows = pl.concat([terms.read_antibacterials(records["medications"], taught), set_aside], how="diagonal")
+    rows = rows.select(_DRUG)
+    said = c("indication").str.strip_chars()
+    purposes = rows.select(c("indication").drop_nulls().unique()).with_columns(
+        purpose=first_said(said, "indication", "other", "prophylaxis", "treatment"),
+        elsewhere=says(said, vocabulary()["indication"]["elsewhere"]),
+        treats=pl.concat_list(
+            pl.when(says(said, entry["words"])).then(pl.lit(entry["categories"] or ["any"])).otherwise(pl.lit([""]))
+            for entry in vocabulary()["treated"]
+        ),
+    )
+    lasting = (latest("end_time") - c("time")).dt.total_minutes() > _LONGEST_INFUSION
+    return rows.join(purposes, on="indication", how="left").with_columns(
+        lasting=lasting.fill_null(False),
+        oral=(c("route_class") == "oral").fill_null(False),
+        last=pl.when(lasting).then("end_time").otherwise("time"),
+        last_precision=pl.when(lasting).then("end_time_precision").otherwise("time_precision"),
+    )
+
+
+def _minutes(start: str, end: str, context: Context) -> list[pl.Expr]:
+    return [bound.dt.total_microseconds() / 6e7 for bound in elapsed(start, end, context)]
+
+
+def _timed(rows: pl.LazyFrame, context: Context) -> pl.LazyFrame:
+    spans = {
+        ("early", "late"): ("trip_start", "time"),
+        ("early_after", "late_after"): ("trip_end", "time"),
+        ("early_last", "late_last"): ("trip_start", "last"),
+        ("least_until", "most_until"): ("trip_end", "last"),
+    }
+    return rows.with_columns(
+        bound.alias(name)
+        for names, (start, end) in spans.items()
+        for name, bound in zip(names, _minutes(start, end, context), strict=True)
+    ).with_columns(
+        # Closure is no sooner than incision, and is assumed to follow it within the longest operation.
+        early_after=pl.coalesce("early_after", c("early") - _LONGEST_OPERATION),
+        late_after=pl.min_horizontal("late_after", "late"),
+        least_until=pl.coalesce("least_until", c("early_last") - _LONGEST_OPERATION),
+        most_until=pl.min_horizontal("most_until", "late_last"),
+    )
+
+
+def _apart(rows: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
+    """Gives a `role` to rows that are no part of any course of this operation, and says which rows `count`."""
+    windows = {agent: guideline.minutes_before(agent) for agent in guideline.drugs}
+    window = c("agent").replace_strict(windows, default=guideline.timing.minutes_before, return_dtype=pl.Float64)
+    lead, day = pl.duration(minutes=int(max(2 * HOUR, *windows.values(), guideline.timing.minutes_before))), pl.duration(days=1)
+    is_next = (c("time") >= latest("next_trip_start") - lead) & (c("late_after") > 0)
+    maybe_next = (latest("time") >= c("next_trip_start") - lead) & (c("late_after") > 0)
+    previous_end = pl.coalesce("previous_trip_end", c("previous_trip_start") + day)
+    is_previous = (
+        c("last").is_between(c("previous_trip_start") - day, previous_end + day)
+        & ((latest("time") < c("trip_start") - lead) | (c("time") <= c("previous_trip_end")))
+        & (c("purpose") != "treatment").fill_null(True)
+    )
+    preparation = c("oral") & c("preparation").list.contains(c("agent")) & (c("early") < 0) & (c("late") > -2 * DAY)
+    role = (
+        pl.when(~c("systemic")).then(pl.lit("not systemic"))
+        .when(c("status") == "held").then(pl.lit("not given"))
+        .when(is_next).then(pl.lit("next operation"))
+        .when(is_previous).then(pl.lit("previous operation"))
+        .when(preparation, c("late_last") < DAY).then(pl.lit("bowel preparation"))
+    )  # fmt: skip
+    ordered = c("status") == "ordered"
+    # An order says nothing more where the chart shows which of its doses were given.
+    chart = pl.when(c("status").is_in(["given", "held"])).then("time")
+    charted = (chart.max().over("case", "stream") >= c("time") - pl.duration(hours=2)).fill_null(False)
+    leaving = c("time").is_between(c("discharge") - day, c("discharge") + day) & ~charted
+    outlasts = (c("last") > c("discharge") + day) & (c("time") <= c("discharge") + day)
+    take_home = ordered & c("oral") & (c("late_after") > 0) & pl.coalesce(leaving | outlasts, ~charted)
+    return (
+        rows.with_columns(stream=pl.format("{} {}", pl.coalesce("agent", "drug"), "oral"), window=window)
+        .with_columns(role=role, take_home=take_home, charted=charted)
+        .with_columns(
+            counts=~(ordered & c("charted")) | c("take_home"),
+            sure=c("agent").is_not_null()
+            & c("systemic").is_not_null()
+            & (~ordered | c("take_home"))
+            & ~maybe_next.fill_null(False),
+            listed=c("listed").list.contains(c("agent")).fill_null(False),
+            related=(c("treats").list.set_intersection("categories").list.len() > 0) | c("treats").list.contains("any"),
+        )
+        .drop("preparation", "treats", "categories")
+    )
+
+
+def _numbered(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """A course is one agent by one route, until a long pause or a new stated purpose."""
+    first = (c("case") != c("case").shift()) | (c("stream") != c("stream").shift())
+    paused = c("early") - c("late_last").cum_max().over("case", "stream").shift() > _COURSE_GAP
+    return (
+        rows.sort("case", "stream", "time", "purpose", "last", "status", nulls_last=True)
+        .with_columns(course=(first | paused).fill_null(True).cum_sum())
+        .with_columns(c("purpose", "related", "elsewhere").forward_fill().over("course"))
+        .with_columns(course=pl.struct("course", "purpose").rle_id())
+    )
+
+
+def _cultured(records: Records, courses: pl.LazyFrame) -> pl.LazyFrame:
+    """Whether a specimen was taken as the course began, which suggests an infection, and whether it grew."""
+    taken = records.derived(patients.cultures).lazy().filter(c("specimen_kind").ne_missing("screening"))
+    near = c("time").is_between(c("began") - pl.duration(days=2), c("began") + pl.duration(days=1))
+    found = (
+        courses.filter(c("late_after") > 0)
+        .select("course", "patient_id", "began")
+        .join(taken.select("patient_id", "time", "positive"), on="patient_id")
+        .filter(near)
+        .group_by("course")
+        .agg(grew=c("positive").any())
+    )
+    return courses.join(found, on="course", how="left").with_columns(
+        cultured=c("grew").is_not_null(), grew=c("grew").fill_null(False)
+    )
+
+
+def _course_roles(records: Records, rows: pl.DataFrame) -> pl.LazyFrame:
+    """Each course's role, and whether it is sure."""
+    courses = (
+        rows.lazy()
+        .filter("counts")
+        .with_columns(
+            doses_before=(c("late") < -c("window")) * (1 + c("lasting")),
+            closed=pl.coalesce("trip_end", latest("trip_start")),
+        )
+        .group_by("course")
+        .agg(
+            pl.first("case", "patient_id", "purpose", "oral", "listed", "drug_class", "closed", "previous_trip_end"),
+            pl.min("early", "late", "early_after", "late_after"),
+            pl.max("late_last", "last", "take_home"),
+            pl.sum("doses_before"),
+            began=pl.min("time"),
+        )
+    )
+    stated, unstated = c("purpose") == "prophylaxis", c("purpose").is_null()
+    by_closure = c("early_after") <= 0
+    running = (c("late") < -DAY) & ~(c("listed") & (c("doses_before") <= 1))
+    carried_over = c("listed") & (c("began") <= c("previous_trip_end") + pl.duration(days=2))
+    soon = c("listed") & (c("early_after") <= DAY)
+    anchors = (stated | unstated) & ~running & (c("early_after") <= DAY)
+    cover_ends = pl.max_horizontal(pl.when(anchors).then("last").max().over("case"), "closed")
+    gap = (c("began") - cover_ends).dt.total_minutes()
+    narrow = c("listed") | c("drug_class").is_in(["cephalosporin-1", "cephalosporin-2"]).fill_null(False)
+    continues = (
+        (c("late_after") <= DAY)
+        | (c("oral") & (c("gap") <= DAY))
+        | (narrow & (c("gap") <= 2 * DAY))
+        | (c("take_home") & (c("gap") <= 3 * DAY))
+    )
+    might = c("gap") <= pl.when("take_home").then(7 * DAY).when(narrow | c("oral")).then(3 * DAY).otherwise(2 * DAY)
+    # Each line: when it holds, the role, and whether that is sure.
+    table: list[tuple[pl.Expr, str, pl.Expr | bool]] = [
+        (c("late_last") < -2 * DAY, EARLIER, True),
+        (~(stated | unstated) & by_closure, RUNNING, True),
+        (~(stated | unstated), LATER, True),
+        (stated & (c("gap") <= 7 * DAY), PROPHYLAXIS, True),
+        (running & carried_over, PROPHYLAXIS, c("early") >= -EARLY),
+        (running, RUNNING, True),
+        (by_closure & c("listed"), PROPHYLAXIS, (c("early") >= -DAY) | (c("late") < -DAY)),
+        (by_closure, PROPHYLAXIS, (c("early") >= -EARLY) & ((c("late_after") <= 0) | ~c("cultured"))),
+        (soon, PROPHYLAXIS, True),
+        (c("grew"), LATER, True),
+        (continues | might, PROPHYLAXIS, continues & ~c("cultured")),
+    ]
+    return (
+        _cultured(records, courses.with_columns(gap=gap))
+        .select(
+            "course",
+            course_role=pl.coalesce(*(pl.when(holds).then(pl.lit(role)) for holds, role, _ in table), pl.lit(LATER)),
+            course_sure=pl.coalesce(*(pl.when(holds).then(sure) for holds, _, sure in table), True),
+            began_early=c("late") < -EARLY,
+        )
+    )
+
+
+def attributed(records: Records, cases: pl.DataFrame, guideline: Guideline) -> pl.DataFrame:
+    """The antibacterials from a week before each case to 30 days after it, with `role` and `sure`."""
+    start, end = c("trip_start") - pl.duration(days=7), latest("trip_start") + pl.duration(days=30)
+    drugs = records.derived(antibacterials)
+    near = around(cases.select(_CASE), drugs, start, end, until="end_time").lazy()
+    near = near.join(cases.lazy().select("case", "listed", "preparation", "categories"), on="case")
+    rows = _apart(_timed(near, records.context), guideline).collect()
+    in_courses = _numbered(rows.lazy().filter(c("role").is_null())).collect()
+    # A dose given in the window is this operation's, whatever the course that it belongs to was for.
+    in_window = c("listed") & (c("early") >= -EARLY) & (c("late_after") <= 0)
+    role = (
+        pl.when(~c("counts")).then(pl.lit("order"))
+        .when(c("course_role") == PROPHYLAXIS, c("late_last") < -DAY).then(pl.lit(EARLIER))
+        .otherwise("course_role")
+    )  # fmt: skip
+    placed = (
+        in_courses.lazy()
+        .join(_course_roles(records, in_courses), on="course", how="left")
+        .with_columns(role=role, sure=c("sure") & (c("course_sure") | in_window).fill_null(True))
+    )
+    return pl.concat([placed, rows.lazy().filter(c("role").is_not_null())], how="diagonal").collect()

@@ -1,0 +1,110 @@
+"""Dose: the amount before incision, with split doses added up, against weight and age."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from periop.prophylaxis import findings
+from periop.prophylaxis.findings import CANNOT_ASSESS, MET, NOT_MET, Branch, decided, number
+from periop.prophylaxis.guideline import Amount, Drug, Guideline
+
+_ADULT_AGE = 18
+_ADULT_KG, _CHILD_KG = (30.0, 300.0), (0.4, 150.0)
+"""What a weight that was not recorded could be."""
+_LEAST_IDEAL_KG = 45.5
+_BANDS = ("dose", "heavy_dose", "child_dose", "infant_dose", "max_dose")
+
+c = pl.col
+
+
+def drug_table(guideline: Guideline) -> pl.DataFrame:
+    """One row for each drug of the guideline, with each of its doses as four columns."""
+
+    def column(read: Callable[[Drug], object], dtype: type[pl.DataType]) -> pl.Series:
+        return pl.Series([read(drug) for drug in guideline.drugs.values()], dtype=dtype)
+
+    def part(band: str, field: str) -> Callable[[Drug], object]:
+        return lambda drug: getattr(getattr(drug, band), field, None)
+
+    fields = dict(zip(Amount.__annotations__, (pl.Float64, pl.Float64, pl.Boolean, pl.String), strict=True))
+    limits = ("heavy_from_kg", "infant_below_months", "infant_below_kg")
+    return pl.DataFrame(
+        {
+            "agent": pl.Series(list(guideline.drugs), dtype=pl.String),
+            "adjusted_weight": column(lambda drug: drug.adjusted_weight, pl.Boolean),
+            "interval": column(lambda drug: 60 * drug.redose_hours if drug.redose_hours else None, pl.Float64),
+            **{name: pl.Series([getattr(d, name) for d in guideline.drugs.values()], dtype=pl.Float64) for name in limits},
+            **{f"{band}_{field}": column(part(band, field), dtype) for band in _BANDS for field, dtype in fields.items()},
+        }
+    )
+
+
+def _milligrams(band: str, end: str, kg: pl.Expr) -> pl.Expr:
+    return c(f"{band}_{end}") * pl.when(c(f"{band}_per_kg")).then(kg).otherwise(1)
+
+
+def _dosing_weight(kg: pl.Expr, lightest: bool) -> pl.Expr:
+    """More than 20% above the ideal weight (Devine), only 40% of the excess counts."""
+    male = (c("sex") == "M") if lightest else (c("sex") != "F").fill_null(True)
+    ideal = 45.5 + 4.5 * male.fill_null(False) + 2.3 * (c("height_cm") / 2.54 - 60).clip(0)
+    ideal = ideal.fill_null(_LEAST_IDEAL_KG) if lightest else ideal
+    return pl.when("adjusted_weight", kg > 1.2 * ideal).then(ideal + 0.4 * (kg - ideal)).otherwise(kg)
+
+
+def _expected(end: str, lightest: bool) -> pl.Expr:
+    """One end of the recommended range, for the lightest or the heaviest patient that the record allows."""
+    side = 0 if lightest else 1
+    pick = pl.min_horizontal if lightest else pl.max_horizontal
+
+    def adult(kg: pl.Expr) -> pl.Expr:
+        dosing = _dosing_weight(kg, lightest)
+        heavy = pl.when(kg >= c("heavy_from_kg")).then(_milligrams("heavy_dose", end, dosing))
+        usual = pl.coalesce(heavy, _milligrams("dose", end, dosing))
+        return pl.when(usual > c("max_dose_high")).then("max_dose_high").otherwise(usual)
+
+    kg = c("kg").fill_null(_CHILD_KG[side])
+    infant = (c("age") * 12 < c("infant_below_months")) | (kg < c("infant_below_kg"))
+    child = pl.when(infant).then(_milligrams("infant_dose", end, kg)).otherwise(_milligrams("child_dose", end, kg))
+    child = pl.when(child > adult(kg)).then(adult(kg)).otherwise(child)
+    grown = adult(c("kg").fill_null(_ADULT_KG[side]))
+    return pl.when(c("age") >= _ADULT_AGE).then(grown).when(c("age") < _ADULT_AGE).then(child).otherwise(pick(grown, child))
+
+
+def dose(agents: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
+    """The verdict on each agent of each case."""
+    # A dose charted in mg/kg can be held against one recommended in mg/kg at any weight.
+    weightless = (c("most_mg") == 0) & (c("most_per_kg") > 0) & c("dose_per_kg") & c("max_dose_high").is_null()
+    under, over = 1 - guideline.dose.under_percent / 100 - 1e-9, 1 + guideline.dose.over_percent / 100 + 1e-9
+    low = c("most") < under * c("low_lightest")
+    high = c("least") > over * c("high_heaviest")
+    within = (c("least") >= under * c("low_heaviest")) & (c("most") <= over * c("high_lightest"))
+    by_weight = pl.when(c("weight_kg").is_not_null()).then(pl.format(" at {} kg", number(c("weight_kg"), 1)))
+    ends = number(c("low_lightest")), number(c("high_heaviest"))
+    advice = pl.when(ends[0] == ends[1]).then(ends[0]).otherwise(pl.format("{} to {}", *ends))
+    amount = pl.when(weightless).then(pl.format("{} mg/kg", number(c("most_per_kg"), 1))).otherwise(pl.format("{} mg", number(c("most"))))
+    advised = pl.when(weightless, c("weight_kg").is_null()).then("dose_text").otherwise(pl.format("{} mg", advice))
+    return (
+        agents.with_columns(kg=pl.coalesce("weight_kg", pl.when(weightless).then(70.0)))
+        .with_columns(
+            least=c("least_mg") + c("least_per_kg") * c("kg").fill_null(_CHILD_KG[0]),
+            most=c("most_mg") + c("most_per_kg") * c("kg").fill_null(_ADULT_KG[1]),
+            low_lightest=_expected("low", True),
+            low_heaviest=_expected("low", False),
+            high_lightest=_expected("high", True),
+            high_heaviest=_expected("high", False),
+        )
+        .with_columns(said=pl.format("{} {}{}; recommended is {}", "agent", amount, by_weight.fill_null(""), advised))
+        .with_columns(
+            decided(
+                "dose",
+                Branch(c("low_lightest").is_null(), CANNOT_ASSESS, pl.format("the guideline gives no dose of {} for this patient", "agent"), findings.NO_DOSING),
+                Branch(~c("separable"), CANNOT_ASSESS, pl.format("which dose of {} came before incision is not known", "agent"), findings.TIMES),
+                Branch(c("no_amount"), CANNOT_ASSESS, pl.format("{} has no amount in g, mg or mg/kg", "agent"), findings.AMOUNT),
+                Branch(low, NOT_MET, c("said"), "too low"),
+                Branch(high, NOT_MET, c("said"), "too high"),
+                Branch(within, MET, c("said")),
+                Branch(c("least_mg") + c("least_per_kg") < c("most_mg") + c("most_per_kg"), CANNOT_ASSESS, pl.format("{} is listed twice at one time, and the verdict depends on the repeat", "agent"), findings.REPEAT),
+                Branch(True, CANNOT_ASSESS, pl.format(f"{{}}, as {findings.BODY}", "said"), findings.BODY),
+            )
+        )
+    )  # fmt: skip

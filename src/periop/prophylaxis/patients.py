@@ -1,0 +1,127 @@
+"""What the other tables say about the patient at each operation. Each function returns one row per `case`."""
+
+import polars as pl
+
+from periop import terms
+from periop.prophylaxis.regimens import UNKNOWN_SUBSTANCE
+from periop.prophylaxis.vocabulary import first_said, vocabulary
+from periop.records import Records
+from periop.timeline import around, known_time, latest
+
+_START = pl.col("trip_start")
+_RENAL_CREATININE = 4.0  # mg/dL
+
+
+def _days(days: float) -> pl.Expr:
+    return pl.duration(hours=int(24 * days))
+
+
+def _keys(cases: pl.DataFrame, *more: str) -> pl.DataFrame:
+    return cases.select("case", "patient_id", "trip_start", "trip_start_precision", *more)
+
+
+def allergies(records: Records) -> pl.DataFrame:
+    """By `patient_id`: "substance:reaction" for each antibacterial allergy. Intolerance is not allergy."""
+    unread = records["unread"].filter(table="allergies").select("patient_id", substance="subject")
+    rows = pl.concat([records["allergies"].select("patient_id", "substance", "reaction"), unread], how="diagonal")
+    text = pl.concat_str("substance", "reaction", separator=" ", ignore_nulls=True).str.replace_all(
+        rf"(?i)\b{vocabulary()['reaction']['denied']}", ""
+    )
+    unknown = (pl.col("allergy_state") == "unresolved") | pl.col("substance").is_null()
+    return (
+        terms.read_allergies(rows, records.context.taught)
+        .lazy()
+        .filter(unknown | (pl.col("allergy_state") == "antibacterial"))
+        .select(
+            "patient_id",
+            reaction=first_said(text, "reaction", "severe", "mild", "intolerance").fill_null("unknown"),
+            substance=pl.when(unknown)
+            .then(pl.lit([UNKNOWN_SUBSTANCE]))
+            .otherwise(pl.concat_list("agents", "allergy_classes")),
+        )
+        .filter(pl.col("reaction") != "intolerance")
+        .explode("substance")
+        .group_by("patient_id")
+        .agg(allergies=pl.format("{}:{}", "substance", "reaction").unique().sort().str.join(","))
+        .collect()
+    )
+
+
+def cultures(records: Records) -> pl.DataFrame:
+    return terms.read_cultures(records["cultures"], records.context.taught)
+
+
+def codes(records: Records) -> pl.DataFrame:
+    """The codes that the audit reads, with a flag for each list."""
+    lists = vocabulary()["codes"] | {f"treated_{n}": entry for n, entry in enumerate(vocabulary()["treated"])}
+    flags = {name: terms.has_prefix(icd9=one["icd9"], icd10=one["icd10"]) for name, one in lists.items()}
+    distinct = terms.read_codes(records["codes"].select("code", "system").unique(), records.context.taught)
+    flagged = distinct.select("code", "system", **flags).filter(pl.any_horizontal(*flags))
+    return records["codes"].join(flagged, on=["code", "system"], nulls_equal=True)
+
+
+def mrsa(records: Records, cases: pl.DataFrame, days: int) -> pl.DataFrame:
+    """True for a carrier known before incision, and null where the result may have come later."""
+    found = []
+    for table, rows in (("cultures", records.derived(cultures)), ("codes", records.derived(codes))):
+        near = around(_keys(cases), rows.filter("mrsa"), _START - _days(days), latest("trip_start"))
+        # A culture's reported time is a fact; a code is written long after what it records was known.
+        too_late = pl.col("reported_time") > latest("trip_start") if table == "cultures" else pl.lit(False)
+        known = pl.when(known_time(table) <= _START).then(True)
+        found.append(near.filter(~too_late.fill_null(False)).select("case", mrsa=known))
+    return pl.concat(found).group_by("case").agg(pl.col("mrsa").any(ignore_nulls=False))
+
+
+def coded_infection(records: Records, procedures: pl.DataFrame) -> pl.Series:
+    """The cases whose admission has a code for an infection that their procedure treats."""
+    near = around(_keys(procedures, "category"), records.derived(codes), _START - _days(2), latest("trip_start"), until="end_time")
+    treats = [
+        pl.col(f"treated_{n}") & (pl.col("category").is_in(entry["categories"]) if entry["categories"] else True)
+        for n, entry in enumerate(vocabulary()["treated"])
+    ]
+    return near.filter(pl.any_horizontal(treats))["case"]
+
+
+def charted(records: Records, cases: pl.DataFrame) -> pl.DataFrame:
+    """The last weight and creatinine in the 30 days before incision."""
+    wanted = ["weight", "creatinine"]
+    rows = terms.read_measurements(records["measurements"], records.context.taught, only=wanted).filter("plausible")
+    rows = rows.select("patient_id", "time", "time_precision", "measure", "canonical_value")
+    near = around(_keys(cases), rows, _START - _days(30), latest("trip_start")).sort("time", "canonical_value")
+    return near.group_by("case").agg(
+        pl.when(pl.col("measure") == name).then("canonical_value").last(ignore_nulls=True).alias(f"last_{name}")
+        for name in wanted
+    )
+
+
+def renal_failure(records: Records, cases: pl.DataFrame) -> pl.Expr:
+    """Dialysis in the week before, a code for end-stage disease, or a very high creatinine."""
+    dialysis = terms.read_therapies(records["therapies"], records.context.taught).filter(therapy="dialysis")
+    coded = records.derived(codes).filter("renal_failure")
+    found = [
+        around(_keys(cases), dialysis, _START - _days(7), _START, time="start_time", until="end_time")["case"],
+        around(_keys(cases), coded, _START - _days(365), _START, until="end_time")["case"],
+    ]
+    high = (pl.col("last_creatinine") >= _RENAL_CREATININE).fill_null(False)
+    return pl.col("case").is_in(pl.concat(found).implode()) | high
+
+
+def admission(records: Records, cases: pl.DataFrame) -> pl.DataFrame:
+    """`discharge`, the end of the stay that holds the operation, and whether that stay is still open."""
+    return (
+        _keys(cases)
+        .join(records["stays"].filter(kind="inpatient"), on="patient_id")
+        .filter(pl.col("start_time") <= latest("trip_start"), (latest("end_time") >= _START).fill_null(True))
+        .group_by("case")
+        .agg(discharge=pl.max("end_time"), in_hospital=pl.col("end_time").is_null().all())
+    )
+
+
+def drugs_in_theatre(records: Records, cases: pl.DataFrame) -> pl.Series:
+    """The cases with any drug recorded between induction and closure."""
+    given = records["medications"].lazy().filter(status="given", time_precision="exact").select("patient_id", "time")
+    half_hour = pl.duration(minutes=30)
+    end = pl.coalesce(pl.when(pl.col("trip_end_precision") == "exact").then("trip_end"), _START + half_hour)
+    timed = cases.lazy().filter(trip_start_precision="exact").select("case", "patient_id", start=_START - half_hour, end=end)
+    during = timed.join(given, on="patient_id").filter(pl.col("time").is_between("start", "end"))
+    return during.select("case").unique().collect()["case"]
