@@ -13,7 +13,15 @@ from periop.timeline import latest, operations
 DIRTY = 4
 # In a table with fewer rows, days can pass between two of them, so its last row does not show where it was cut.
 _DENSE_ROWS = 1000
-_TRIP = ("patient_id", "trip", "trip_start", "trip_start_precision", "trip_end", "trip_end_precision", "death_time")
+_TRIP = (
+    "patient_id",
+    "trip",
+    "trip_start",
+    "trip_start_precision",
+    "trip_end",
+    "trip_end_precision",
+    "death_time",
+)
 _NEIGHBOURS = ("previous_trip_start", "previous_trip_end", "next_trip_start", "next_trip_start_precision")
 
 
@@ -25,7 +33,12 @@ def procedures(records: Records) -> pl.DataFrame:
     usual = (
         pl.when(says(affirmed, words["dirty"]))
         .then(pl.lit(DIRTY, pl.Int8))
-        .otherwise(pl.coalesce(usual_wound_class(pl.col("nhsn")), pl.when(says(text, words["clean"])).then(pl.lit(1, pl.Int8))))
+        .otherwise(
+            pl.coalesce(
+                usual_wound_class(pl.col("nhsn")),
+                pl.when(says(text, words["clean"])).then(pl.lit(1, pl.Int8)),
+            )
+        )
     )
     scope = pl.when(says(text, words["open"])).then(False).when(says(text, words["scope"])).then(True)
     return terms.read_procedures(rows, records.context.taught).with_columns(
@@ -47,7 +60,9 @@ def _medication_span(context: Context) -> tuple[pl.Expr, pl.Expr]:
     start, end = (pl.lit(moment).dt.convert_time_zone(context.zone) for moment in (first, last))
     dense = context.counts.get("medications", 0) >= _DENSE_ROWS
     slack = pl.duration(days=0 if dense else 30)
-    reached = (latest("trip_start") >= start - slack - pl.duration(hours=12)) & (pl.col("trip_start") <= end + slack)
+    reached = (latest("trip_start") >= start - slack - pl.duration(hours=12)) & (
+        pl.col("trip_start") <= end + slack
+    )
     as_of = pl.lit(context.as_of).dt.convert_time_zone(context.zone)
     return reached, end if dense else pl.when("in_hospital").then(as_of)
 
@@ -91,6 +106,7 @@ def cases(records: Records, operated: pl.DataFrame, guideline: Guideline) -> pl.
             weight_kg=pl.coalesce("weight_kg", pl.when(pl.col("age") >= 2).then("last_weight")),
             renal_failure=patients.renal_failure(records, trips),
             coded_infection=pl.col("case").is_in(patients.coded_infection(records, operated).implode()),
+            allergies_known=records.has("allergies"),
             reached=reached,
             records_end=records_end,
             theatre_covered=witnessed if stated is None else reached & stated,

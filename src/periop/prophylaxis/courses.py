@@ -38,7 +38,9 @@ def antibacterials(records: Records) -> pl.DataFrame:
     """One row for each agent of each medication row. `agent` is null for what may be one."""
     taught = records.context.taught
     unread = records["unread"].filter(table="medications")
-    unread = unread.select("patient_id", "time", "time_precision", drug=c("subject").fill_null("unnamed drug"))
+    unread = unread.select(
+        "patient_id", "time", "time_precision", drug=c("subject").fill_null("unnamed drug")
+    )
     set_aside = terms.read_antibacterials(unread, taught).with_columns(
         agent=pl.lit(None, pl.String), status=pl.lit("unread"), copy=pl.lit(0, pl.UInt32)
     )
@@ -49,7 +51,9 @@ def antibacterials(records: Records) -> pl.DataFrame:
         purpose=first_said(said, "indication", "other", "prophylaxis", "treatment"),
         elsewhere=says(said, vocabulary()["indication"]["elsewhere"]),
         treats=pl.concat_list(
-            pl.when(says(said, entry["words"])).then(pl.lit(entry["categories"] or ["any"])).otherwise(pl.lit([""]))
+            pl.when(says(said, entry["words"]))
+            .then(pl.lit(entry["categories"] or ["any"]))
+            .otherwise(pl.lit([""]))
             for entry in vocabulary()["treated"]
         ),
     )
@@ -89,8 +93,13 @@ def _timed(rows: pl.LazyFrame, context: Context) -> pl.LazyFrame:
 def _apart(rows: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
     """Gives a `role` to rows that are no part of any course of this operation, and says which rows `count`."""
     windows = {agent: guideline.minutes_before(agent) for agent in guideline.drugs}
-    window = c("agent").replace_strict(windows, default=guideline.timing.minutes_before, return_dtype=pl.Float64)
-    lead, day = pl.duration(minutes=int(max(2 * HOUR, *windows.values(), guideline.timing.minutes_before))), pl.duration(days=1)
+    window = c("agent").replace_strict(
+        windows, default=guideline.timing.minutes_before, return_dtype=pl.Float64
+    )
+    lead, day = (
+        pl.duration(minutes=int(max(2 * HOUR, *windows.values(), guideline.timing.minutes_before))),
+        pl.duration(days=1),
+    )
     is_next = (c("time") >= latest("next_trip_start") - lead) & (c("late_after") > 0)
     maybe_next = (latest("time") >= c("next_trip_start") - lead) & (c("late_after") > 0)
     previous_end = pl.coalesce("previous_trip_end", c("previous_trip_start") + day)
@@ -99,7 +108,9 @@ def _apart(rows: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
         & ((latest("time") < c("trip_start") - lead) | (c("time") <= c("previous_trip_end")))
         & (c("purpose") != "treatment").fill_null(True)
     )
-    preparation = c("oral") & c("preparation").list.contains(c("agent")) & (c("early") < 0) & (c("late") > -2 * DAY)
+    preparation = (
+        c("oral") & c("preparation").list.contains(c("agent")) & (c("early") < 0) & (c("late") > -2 * DAY)
+    )
     role = (
         pl.when(~c("systemic")).then(pl.lit("not systemic"))
         .when(c("status") == "held").then(pl.lit("not given"))
@@ -124,7 +135,8 @@ def _apart(rows: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
             & (~ordered | c("take_home"))
             & ~maybe_next.fill_null(False),
             listed=c("listed").list.contains(c("agent")).fill_null(False),
-            related=(c("treats").list.set_intersection("categories").list.len() > 0) | c("treats").list.contains("any"),
+            related=(c("treats").list.set_intersection("categories").list.len() > 0)
+            | c("treats").list.contains("any"),
         )
         .drop("preparation", "treats", "categories")
     )
@@ -165,12 +177,14 @@ def _course_roles(records: Records, rows: pl.DataFrame) -> pl.LazyFrame:
         rows.lazy()
         .filter("counts")
         .with_columns(
-            doses_before=(c("late") < -c("window")) * (1 + c("lasting")),
+            doses_before=pl.when(c("late") < -c("window")).then(1 + c("lasting").cast(pl.Int32)),
             closed=pl.coalesce("trip_end", latest("trip_start")),
         )
         .group_by("course")
         .agg(
-            pl.first("case", "patient_id", "purpose", "oral", "listed", "drug_class", "closed", "previous_trip_end"),
+            pl.first(
+                "case", "patient_id", "purpose", "oral", "listed", "drug_class", "closed", "previous_trip_end"
+            ),
             pl.min("early", "late", "early_after", "late_after"),
             pl.max("late_last", "last", "take_home"),
             pl.sum("doses_before"),
@@ -192,7 +206,9 @@ def _course_roles(records: Records, rows: pl.DataFrame) -> pl.LazyFrame:
         | (narrow & (c("gap") <= 2 * DAY))
         | (c("take_home") & (c("gap") <= 3 * DAY))
     )
-    might = c("gap") <= pl.when("take_home").then(7 * DAY).when(narrow | c("oral")).then(3 * DAY).otherwise(2 * DAY)
+    might = c("gap") <= pl.when("take_home").then(7 * DAY).when(narrow | c("oral")).then(3 * DAY).otherwise(
+        2 * DAY
+    )
     # Each line: when it holds, the role, and whether that is sure.
     table: list[tuple[pl.Expr, str, pl.Expr | bool]] = [
         (c("late_last") < -2 * DAY, EARLIER, True),
@@ -207,14 +223,13 @@ def _course_roles(records: Records, rows: pl.DataFrame) -> pl.LazyFrame:
         (c("grew"), LATER, True),
         (continues | might, PROPHYLAXIS, continues & ~c("cultured")),
     ]
-    return (
-        _cultured(records, courses.with_columns(gap=gap))
-        .select(
-            "course",
-            course_role=pl.coalesce(*(pl.when(holds).then(pl.lit(role)) for holds, role, _ in table), pl.lit(LATER)),
-            course_sure=pl.coalesce(*(pl.when(holds).then(sure) for holds, _, sure in table), True),
-            began_early=c("late") < -EARLY,
-        )
+    return _cultured(records, courses.with_columns(gap=gap)).select(
+        "course",
+        course_role=pl.coalesce(
+            *(pl.when(holds).then(pl.lit(role)) for holds, role, _ in table), pl.lit(LATER)
+        ),
+        course_sure=pl.coalesce(*(pl.when(holds).then(sure) for holds, _, sure in table), True),
+        began_early=c("late") < -EARLY,
     )
 
 

@@ -32,9 +32,18 @@ def drug_table(guideline: Guideline) -> pl.DataFrame:
         {
             "agent": pl.Series(list(guideline.drugs), dtype=pl.String),
             "adjusted_weight": column(lambda drug: drug.adjusted_weight, pl.Boolean),
-            "interval": column(lambda drug: 60 * drug.redose_hours if drug.redose_hours else None, pl.Float64),
-            **{name: pl.Series([getattr(d, name) for d in guideline.drugs.values()], dtype=pl.Float64) for name in limits},
-            **{f"{band}_{field}": column(part(band, field), dtype) for band in _BANDS for field, dtype in fields.items()},
+            "interval": column(
+                lambda drug: 60 * drug.redose_hours if drug.redose_hours else None, pl.Float64
+            ),
+            **{
+                name: pl.Series([getattr(d, name) for d in guideline.drugs.values()], dtype=pl.Float64)
+                for name in limits
+            },
+            **{
+                f"{band}_{field}": column(part(band, field), dtype)
+                for band in _BANDS
+                for field, dtype in fields.items()
+            },
         }
     )
 
@@ -46,7 +55,7 @@ def _milligrams(band: str, end: str, kg: pl.Expr) -> pl.Expr:
 def _dosing_weight(kg: pl.Expr, lightest: bool) -> pl.Expr:
     """More than 20% above the ideal weight (Devine), only 40% of the excess counts."""
     male = (c("sex") == "M") if lightest else (c("sex") != "F").fill_null(True)
-    ideal = 45.5 + 4.5 * male.fill_null(False) + 2.3 * (c("height_cm") / 2.54 - 60).clip(0)
+    ideal = 45.5 + pl.when(male).then(4.5).otherwise(0.0) + 2.3 * (c("height_cm") / 2.54 - 60).clip(0)
     ideal = ideal.fill_null(_LEAST_IDEAL_KG) if lightest else ideal
     return pl.when("adjusted_weight", kg > 1.2 * ideal).then(ideal + 0.4 * (kg - ideal)).otherwise(kg)
 
@@ -64,16 +73,28 @@ def _expected(end: str, lightest: bool) -> pl.Expr:
 
     kg = c("kg").fill_null(_CHILD_KG[side])
     infant = (c("age") * 12 < c("infant_below_months")) | (kg < c("infant_below_kg"))
-    child = pl.when(infant).then(_milligrams("infant_dose", end, kg)).otherwise(_milligrams("child_dose", end, kg))
+    child = (
+        pl.when(infant)
+        .then(_milligrams("infant_dose", end, kg))
+        .otherwise(_milligrams("child_dose", end, kg))
+    )
     child = pl.when(child > adult(kg)).then(adult(kg)).otherwise(child)
     grown = adult(c("kg").fill_null(_ADULT_KG[side]))
-    return pl.when(c("age") >= _ADULT_AGE).then(grown).when(c("age") < _ADULT_AGE).then(child).otherwise(pick(grown, child))
+    return (
+        pl.when(c("age") >= _ADULT_AGE)
+        .then(grown)
+        .when(c("age") < _ADULT_AGE)
+        .then(child)
+        .otherwise(pick(grown, child))
+    )
 
 
 def dose(agents: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
     """The verdict on each agent of each case."""
     # A dose charted in mg/kg can be held against one recommended in mg/kg at any weight.
-    weightless = (c("most_mg") == 0) & (c("most_per_kg") > 0) & c("dose_per_kg") & c("max_dose_high").is_null()
+    weightless = (
+        (c("most_mg") == 0) & (c("most_per_kg") > 0) & c("dose_per_kg") & c("max_dose_high").is_null()
+    )
     under, over = 1 - guideline.dose.under_percent / 100 - 1e-9, 1 + guideline.dose.over_percent / 100 + 1e-9
     low = c("most") < under * c("low_lightest")
     high = c("least") > over * c("high_heaviest")
@@ -81,8 +102,14 @@ def dose(agents: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
     by_weight = pl.when(c("weight_kg").is_not_null()).then(pl.format(" at {} kg", number(c("weight_kg"), 1)))
     ends = number(c("low_lightest")), number(c("high_heaviest"))
     advice = pl.when(ends[0] == ends[1]).then(ends[0]).otherwise(pl.format("{} to {}", *ends))
-    amount = pl.when(weightless).then(pl.format("{} mg/kg", number(c("most_per_kg"), 1))).otherwise(pl.format("{} mg", number(c("most"))))
-    advised = pl.when(weightless, c("weight_kg").is_null()).then("dose_text").otherwise(pl.format("{} mg", advice))
+    amount = (
+        pl.when(weightless)
+        .then(pl.format("{} mg/kg", number(c("most_per_kg"), 1)))
+        .otherwise(pl.format("{} mg", number(c("most"))))
+    )
+    advised = (
+        pl.when(weightless, c("weight_kg").is_null()).then("dose_text").otherwise(pl.format("{} mg", advice))
+    )
     return (
         agents.with_columns(kg=pl.coalesce("weight_kg", pl.when(weightless).then(70.0)))
         .with_columns(

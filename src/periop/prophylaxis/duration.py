@@ -29,7 +29,13 @@ def summarised(doses: pl.LazyFrame, cases: pl.LazyFrame, context: Context) -> pl
     )  # fmt: skip
     name = pl.coalesce("agent", pl.format('"{}"', "drug"))
     how = pl.when("take_home").then(pl.lit(" on discharge")).otherwise(pl.lit(""))
-    said = pl.format("{}{} {} {}", name, how, pl.when("lasting").then(pl.lit("until")).otherwise(pl.lit("at")), shown("last"))
+    said = pl.format(
+        "{}{} {} {}",
+        name,
+        how,
+        pl.when("lasting").then(pl.lit("until")).otherwise(pl.lit("at")),
+        shown("last"),
+    )
     today = pl.lit(context.as_of).dt.convert_time_zone(context.zone)
     excused = c("role").is_in([RUNNING, LATER]) & (c("most_until") > c("limit_least"))
     return (
@@ -63,8 +69,16 @@ def duration(context: Context) -> list[pl.Expr]:
     watched = (c("records_end") - closed).dt.total_minutes()
     left = pl.min_horizontal("discharge", "death_time") <= c("records_end")
     still_open = (watched < c("limit_most") + _NEXT_DOSE) & ~left.fill_null(False)
-    limit = pl.when(c("limit_most") == 0).then(pl.lit("no dose is due after closure")).otherwise(pl.format("the limit is {}", span(c("limit_most"))))
-    after = pl.format("{}{} after closure", pl.when("last_exact").then(pl.lit("")).otherwise(pl.lit("at least ")), span(c("until")))
+    limit = (
+        pl.when(c("limit_most") == 0)
+        .then(pl.lit("no dose is due after closure"))
+        .otherwise(pl.format("the limit is {}", span(c("limit_most"))))
+    )
+    after = pl.format(
+        "{}{} after closure",
+        pl.when("last_exact").then(pl.lit("")).otherwise(pl.lit("at least ")),
+        span(c("until")),
+    )
     placed = pl.when(c("until") > 0, "last_exact").then(pl.format(", {}", after)).otherwise(pl.lit(""))
     apart = pl.format("; {} is not prophylaxis", "excused").fill_null("")
     fault = pl.when("by_mouth").then(pl.lit("tablets on discharge")).otherwise(pl.lit("prolonged"))

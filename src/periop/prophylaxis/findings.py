@@ -66,7 +66,9 @@ def columns_of(element: str) -> tuple[str, str, str]:
 def decided(element: str, *branches: Branch) -> list[pl.Expr]:
     """The first branch that holds gives the element's columns. A null condition does not hold."""
     columns = []
-    for part, (name, dtype) in enumerate(zip(columns_of(element), (pl.Int8, pl.String, pl.String), strict=True)):
+    for part, (name, dtype) in enumerate(
+        zip(columns_of(element), (pl.Int8, pl.String, pl.String), strict=True)
+    ):
         value = pl.lit(None, dtype)
         for branch in reversed(branches):
             given = branch[part + 1]
@@ -85,11 +87,18 @@ def in_words(verdict: pl.Expr) -> pl.Expr:
     return verdict.replace_strict(dict(enumerate(map(str, SERIOUSNESS))), return_dtype=pl.String)
 
 
+def listed(verdict: int, elements: tuple[str, ...] = ELEMENTS) -> pl.Expr:
+    """The findings of the elements that have this verdict, as "dose: too low; timing: too early"."""
+    items = (pl.when(pl.col(n) == verdict).then(pl.format(f"{n}: {{}}", f"{n}_finding")) for n in elements)
+    return pl.concat_str(items, separator="; ", ignore_nulls=True).replace("", None)
+
+
 def paper_class(agent: pl.Expr, duration: pl.Expr) -> pl.Expr:
     """Classes A to D, from agent and duration alone. Null unless both are met or not met."""
     pairs = {"A": (MET, MET), "B": (MET, NOT_MET), "C": (NOT_MET, MET), "D": (NOT_MET, NOT_MET)}
     return pl.coalesce(
-        pl.when(agent == first, duration == second).then(pl.lit(name)) for name, (first, second) in pairs.items()
+        pl.when(agent == first, duration == second).then(pl.lit(name))
+        for name, (first, second) in pairs.items()
     )
 
 

@@ -65,7 +65,9 @@ def _category(text: str) -> str:
     if text.lower() == NO_CATEGORY:
         return NO_CATEGORY
     if text.upper() not in terms.CATEGORIES:
-        raise ValueError(f'"{text}" is not an NHSN category{suggestion(text.upper(), list(terms.CATEGORIES))}')
+        raise ValueError(
+            f'"{text}" is not an NHSN category{suggestion(text.upper(), list(terms.CATEGORIES))}'
+        )
     return text.upper()
 
 
@@ -184,7 +186,9 @@ class Rule(_Part):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if not (self.categories or self.words or self.wound_classes):
-            raise ValueError("a new rule needs categories, words or wound_classes, or it would fit everything")
+            raise ValueError(
+                "a new rule needs categories, words or wound_classes, or it would fit everything"
+            )
         if self.prophylaxis != "none" and not self.agents:
             raise ValueError('give agents, or prophylaxis = "none"')
         return self
@@ -192,7 +196,9 @@ class Rule(_Part):
     @property
     def listed(self) -> Regimen:
         """Every agent that the rule accepts for some patient."""
-        return Regimen() if self.prophylaxis == "none" else Regimen().union(*self.agents, *self.allergy_agents)
+        return (
+            Regimen() if self.prophylaxis == "none" else Regimen().union(*self.agents, *self.allergy_agents)
+        )
 
 
 class Guideline(_Part):

@@ -31,7 +31,9 @@ _SETTINGS = [
 def built_in() -> dict[str, str]:
     """The text of each guideline that periop ships."""
     folder = files(__package__).joinpath("guidelines")
-    return {file.name.removesuffix(".toml"): file.read_text("utf-8") for file in sorted(folder.iterdir(), key=str)}
+    return {
+        file.name.removesuffix(".toml"): file.read_text("utf-8") for file in sorted(folder.iterdir(), key=str)
+    }
 
 
 def decoded(data: bytes, origin: str) -> str:
@@ -83,7 +85,7 @@ def _settings(text: str, origin: str, known: Mapping[str, str], children: tuple[
         own["drugs"] = _by_agent(own["drugs"], text, origin)
     if "extends" not in own:
         return own
-    parent, place_of = str(own["extends"]), f"{origin}, line {_line(text, ['extends'])}"
+    parent, place_of = str(own["extends"]), f"{origin}, line {line_of(text, ['extends'])}"
     if parent not in known:
         raise InputError(f'{place_of}: there is no guideline "{parent}". Choose from {", ".join(known)}.')
     if parent in children or parent == own.get("name"):
@@ -109,7 +111,7 @@ def _by_agent(drugs: dict[str, Any], text: str, origin: str) -> dict[str, Any]:
             if agent in named:
                 raise ValueError(f"{agent} is already set")
         except ValueError as error:
-            raise InputError(f"{origin}, line {_line(text, ['drugs', name])}: {error}") from None
+            raise InputError(f"{origin}, line {line_of(text, ['drugs', name])}: {error}") from None
         named[agent] = settings
     return named
 
@@ -135,16 +137,18 @@ def _fault(text: str, fault: ErrorDetails) -> tuple[int, str]:
     if fault["type"] == "extra_forbidden":
         message = f"there is no such setting{suggestion(path[-1], _SETTINGS)}"
     elif fault["type"] == "missing":
-        message = "this setting is missing" + ("" if path == ["name"] else f'; set it, or extends = "{DEFAULT}"')
+        message = "this setting is missing" + (
+            "" if path == ["name"] else f'; set it, or extends = "{DEFAULT}"'
+        )
     elif fault["type"] == "date_type":
         message = "give a date such as 2026-01-31, without quotes"
     elif fault["type"] == "string_pattern_mismatch":
         message = "a name has up to 64 letters, digits, - and _"
     quoted = re.match(r'"([^"]+)"', message)
-    return _line(text, path, quoted[1] if quoted else None), f"{setting}: {message[0].lower()}{message[1:]}"
+    return line_of(text, path, quoted[1] if quoted else None), f"{setting}: {message[0].lower()}{message[1:]}"
 
 
-def _line(text: str, path: Sequence[str], value: str | None = None) -> int:
+def line_of(text: str, path: Sequence[str], value: str | None = None) -> int:
     """The line that sets `path`, or as much of it as the file has; in a long list, the line of `value`."""
     lines, table = text.split("\n"), []
     best, depth = 0, 0

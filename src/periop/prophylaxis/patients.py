@@ -23,7 +23,9 @@ def _keys(cases: pl.DataFrame, *more: str) -> pl.DataFrame:
 def allergies(records: Records) -> pl.DataFrame:
     """By `patient_id`: "substance:reaction" for each antibacterial allergy. Intolerance is not allergy."""
     unread = records["unread"].filter(table="allergies").select("patient_id", substance="subject")
-    rows = pl.concat([records["allergies"].select("patient_id", "substance", "reaction"), unread], how="diagonal")
+    rows = pl.concat(
+        [records["allergies"].select("patient_id", "substance", "reaction"), unread], how="diagonal"
+    )
     text = pl.concat_str("substance", "reaction", separator=" ", ignore_nulls=True).str.replace_all(
         rf"(?i)\b{vocabulary()['reaction']['denied']}", ""
     )
@@ -40,7 +42,7 @@ def allergies(records: Records) -> pl.DataFrame:
             .otherwise(pl.concat_list("agents", "allergy_classes")),
         )
         .filter(pl.col("reaction") != "intolerance")
-        .explode("substance")
+        .explode("substance", empty_as_null=False)
         .group_by("patient_id")
         .agg(allergies=pl.format("{}:{}", "substance", "reaction").unique().sort().str.join(","))
         .collect()
@@ -74,9 +76,16 @@ def mrsa(records: Records, cases: pl.DataFrame, days: int) -> pl.DataFrame:
 
 def coded_infection(records: Records, procedures: pl.DataFrame) -> pl.Series:
     """The cases whose admission has a code for an infection that their procedure treats."""
-    near = around(_keys(procedures, "category"), records.derived(codes), _START - _days(2), latest("trip_start"), until="end_time")
+    near = around(
+        _keys(procedures, "category"),
+        records.derived(codes),
+        _START - _days(2),
+        latest("trip_start"),
+        until="end_time",
+    )
     treats = [
-        pl.col(f"treated_{n}") & (pl.col("category").is_in(entry["categories"]) if entry["categories"] else True)
+        pl.col(f"treated_{n}")
+        & (pl.col("category").is_in(entry["categories"]) if entry["categories"] else True)
         for n, entry in enumerate(vocabulary()["treated"])
     ]
     return near.filter(pl.any_horizontal(treats))["case"]
@@ -85,11 +94,18 @@ def coded_infection(records: Records, procedures: pl.DataFrame) -> pl.Series:
 def charted(records: Records, cases: pl.DataFrame) -> pl.DataFrame:
     """The last weight and creatinine in the 30 days before incision."""
     wanted = ["weight", "creatinine"]
-    rows = terms.read_measurements(records["measurements"], records.context.taught, only=wanted).filter("plausible")
+    rows = terms.read_measurements(records["measurements"], records.context.taught, only=wanted).filter(
+        "plausible"
+    )
     rows = rows.select("patient_id", "time", "time_precision", "measure", "canonical_value")
-    near = around(_keys(cases), rows, _START - _days(30), latest("trip_start")).sort("time", "canonical_value")
+    near = around(_keys(cases), rows, _START - _days(30), latest("trip_start")).sort(
+        "time", "canonical_value"
+    )
     return near.group_by("case").agg(
-        pl.when(pl.col("measure") == name).then("canonical_value").last(ignore_nulls=True).alias(f"last_{name}")
+        pl.when(pl.col("measure") == name)
+        .then("canonical_value")
+        .last(ignore_nulls=True)
+        .alias(f"last_{name}")
         for name in wanted
     )
 
@@ -99,7 +115,9 @@ def renal_failure(records: Records, cases: pl.DataFrame) -> pl.Expr:
     dialysis = terms.read_therapies(records["therapies"], records.context.taught).filter(therapy="dialysis")
     coded = records.derived(codes).filter("renal_failure")
     found = [
-        around(_keys(cases), dialysis, _START - _days(7), _START, time="start_time", until="end_time")["case"],
+        around(_keys(cases), dialysis, _START - _days(7), _START, time="start_time", until="end_time")[
+            "case"
+        ],
         around(_keys(cases), coded, _START - _days(365), _START, until="end_time")["case"],
     ]
     high = (pl.col("last_creatinine") >= _RENAL_CREATININE).fill_null(False)
@@ -119,9 +137,18 @@ def admission(records: Records, cases: pl.DataFrame) -> pl.DataFrame:
 
 def drugs_in_theatre(records: Records, cases: pl.DataFrame) -> pl.Series:
     """The cases with any drug recorded between induction and closure."""
-    given = records["medications"].lazy().filter(status="given", time_precision="exact").select("patient_id", "time")
+    given = (
+        records["medications"]
+        .lazy()
+        .filter(status="given", time_precision="exact")
+        .select("patient_id", "time")
+    )
     half_hour = pl.duration(minutes=30)
     end = pl.coalesce(pl.when(pl.col("trip_end_precision") == "exact").then("trip_end"), _START + half_hour)
-    timed = cases.lazy().filter(trip_start_precision="exact").select("case", "patient_id", start=_START - half_hour, end=end)
+    timed = (
+        cases.lazy()
+        .filter(trip_start_precision="exact")
+        .select("case", "patient_id", start=_START - half_hour, end=end)
+    )
     during = timed.join(given, on="patient_id").filter(pl.col("time").is_between("start", "end"))
     return during.select("case").unique().collect()["case"]

@@ -9,10 +9,13 @@ from itertools import product
 from math import prod
 from typing import Any
 
+import polars as pl
+
 from periop import terms
 from periop.prophylaxis import findings
 from periop.prophylaxis.findings import CANNOT_ASSESS, MET, NOT_APPLICABLE, NOT_MET
 from periop.prophylaxis.guideline import Guideline, Regimen, Rule
+from periop.prophylaxis.rules import readings
 
 # What an agent can have been: given for the operation, given only after it, the pre-incision dose of a
 # course that was already running, or none of these.
@@ -47,8 +50,7 @@ class Judgement:
 
 
 def _family(substance: str) -> str:
-    agent = terms.AGENTS.get(substance)
-    return (agent.drug_class if agent else substance).split("-")[0]
+    return terms.AGENTS[substance].family if substance in terms.AGENTS else substance
 
 
 def _barred(agent: str, patient: Patient, guideline: Guideline) -> bool | None:
@@ -81,7 +83,9 @@ def _options(rules: Sequence[Rule], allergic: bool, added: Regimen) -> list[Regi
     """The accepted regimens. Of procedures done together, those that need anaerobic cover decide."""
     governing = [rule for rule in rules if rule.anaerobic_cover] or rules
     each = [(*(rule.allergy_agents if allergic else ()), *rule.agents) for rule in governing]
-    together = [one | other for n, mine in enumerate(each) for theirs in each[:n] for one in mine for other in theirs]
+    together = [
+        one | other for n, mine in enumerate(each) for theirs in each[:n] for one in mine for other in theirs
+    ]
     return list(dict.fromkeys(option | added for option in (*(o for mine in each for o in mine), *together)))
 
 
@@ -113,7 +117,9 @@ def _one_way(
     if not served:
         return Judgement(NOT_APPLICABLE, "no prophylaxis was given")
     if unsafe := (given | later) & barred:
-        return Judgement(NOT_MET, f"{written(unsafe)} despite a recorded allergy", "given despite allergy", served)
+        return Judgement(
+            NOT_MET, f"{written(unsafe)} despite a recorded allergy", "given despite allergy", served
+        )
     rules = [guideline.procedures[name] for name in names if name]
     needing = [rule for rule in rules if rule.prophylaxis != "none"]
     if not needing and None in names:
@@ -121,39 +127,51 @@ def _one_way(
     if not needing:
         if not given:
             return Judgement(NOT_APPLICABLE, "no prophylaxis was given")
-        return Judgement(NOT_MET, f"{written(given)}, where no agent is recommended", "no agent is needed", served)
+        return Judgement(
+            NOT_MET, f"{written(given)}, where no agent is recommended", "no agent is needed", served
+        )
     added = Regimen([guideline.mrsa.add] if mrsa else [])
     options = _options(needing, allergic, added)
     match = next((option for option in options if given <= option <= given | running), None)
     extra = later - Regimen().union(*options)
     if match and not extra:
-        why = " for a beta-lactam allergy" * (match not in _options(needing, False, added)) + " for an MRSA carrier" * mrsa
+        why = (
+            " for a beta-lactam allergy" * (match not in _options(needing, False, added))
+            + " for an MRSA carrier" * mrsa
+        )
         return Judgement(MET, f"{written(match)} is recommended{why}", regimen=match)
     if None in names:
-        return Judgement(CANNOT_ASSESS, f"{written(served)}; no rule fits one procedure", findings.PROCEDURE, served)
+        return Judgement(
+            CANNOT_ASSESS, f"{written(served)}; no rule fits one procedure", findings.PROCEDURE, served
+        )
     if match:
         return Judgement(NOT_MET, f"{written(extra)} was added after closure", "needless extra agent", match)
     fault = _fault(served, needing, options, added)
     advice = ", or ".join(map(written, options[:3])) + (", among others" if len(options) > 3 else "")
     completable = not extra and any(given < option for option in options)
-    return Judgement(NOT_MET, f"{written(served)}: {fault}; recommended is {advice}", fault, served, (), completable)
+    return Judgement(
+        NOT_MET, f"{written(served)}: {fault}; recommended is {advice}", fault, served, (), completable
+    )
 
 
 def judge(
     guideline: Guideline,
-    readings: Sequence[Sequence[str | None]],
+    rules: Sequence[Sequence[str | None]],
     agents: Mapping[str, str],
     patient: Patient,
 ) -> Judgement:
-    """`readings` are the rules that may apply; `agents` gives the states that each agent may be in."""
+    """`rules` are the readings of the procedures; `agents` gives the states that each agent may be in."""
     bars = {agent: _barred(agent, patient, guideline) for agent in agents}
     surely = Regimen(agent for agent, bar in bars.items() if bar)
     perhaps = Regimen(agent for agent, bar in bars.items() if bar is not False)
     unknowns: list[tuple[str, Sequence[Any]]] = [
-        (findings.FACTS, readings),
+        (findings.FACTS, rules),
         (findings.ALLERGY, list(dict.fromkeys([surely, perhaps]))),
         (findings.ALLERGY, _allergic(patient)),
-        (findings.MRSA, [False, True] if patient.mrsa is None and guideline.mrsa.add in agents else [bool(patient.mrsa)]),
+        (
+            findings.MRSA,
+            [False, True] if patient.mrsa is None and guideline.mrsa.add in agents else [bool(patient.mrsa)],
+        ),
         *((findings.PURPOSE if ABSENT in states else findings.TIMES, states) for states in agents.values()),
     ]
     if prod(len(values) for _, values in unknowns) > _MOST_WAYS:
@@ -170,7 +188,39 @@ def judge(
         dict.fromkeys(
             name
             for n, (name, values) in enumerate(unknowns)
-            if any(ways[*way[:n], values[0], *way[n + 1 :]].verdict != found.verdict for way, found in ways.items())
+            if any(
+                ways[*way[:n], values[0], *way[n + 1 :]].verdict != found.verdict
+                for way, found in ways.items()
+            )
         )
     )
     return Judgement(CANNOT_ASSESS, f"{written(agents)}; {' and '.join(hinges)}", hinges[0], regimen, hinges)
+
+
+def _pairs(text: str | None) -> list[tuple[str, str]]:
+    return [
+        (name, value) for name, _, value in (item.partition(":") for item in (text or "").split(",") if item)
+    ]
+
+
+def judged(rows: pl.DataFrame, guideline: Guideline) -> pl.DataFrame:
+    """Adds the judgement on each distinct combination of rule, agents, allergies and carriage."""
+    key = ["rule", "states", "allergies", "allergies_known", "mrsa"]
+    distinct = rows.select(key).unique()
+    judgements = [
+        judge(
+            guideline,
+            readings(rule),
+            dict(_pairs(states)),
+            Patient(tuple(_pairs(allergies)), allergies_known, mrsa),
+        )
+        for rule, states, allergies, allergies_known, mrsa in distinct.iter_rows()
+    ]
+    judged = distinct.with_columns(
+        agent=pl.Series([one.verdict for one in judgements], dtype=pl.Int8),
+        agent_reason=pl.Series([one.reason for one in judgements], dtype=pl.String),
+        agent_finding=pl.Series([one.finding for one in judgements], dtype=pl.String),
+        completable=pl.Series([one.completable for one in judgements], dtype=pl.Boolean),
+        regimen=pl.Series([written(one.regimen) or None for one in judgements], dtype=pl.String),
+    ).with_columns(served=pl.col("regimen").str.split(" + "))
+    return rows.join(judged, on=key, nulls_equal=True)

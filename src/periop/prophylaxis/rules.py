@@ -42,7 +42,9 @@ def _conditions(rule: Rule) -> dict[str, pl.Expr]:
     return conditions
 
 
-def fitting_rules(procedures: pl.LazyFrame, guideline: Guideline, *, category_known: bool = True) -> pl.LazyFrame:
+def fitting_rules(
+    procedures: pl.LazyFrame, guideline: Guideline, *, category_known: bool = True
+) -> pl.LazyFrame:
     """Adds `rule`, the rules that may apply, and `lacks`, the facts that would choose between them.
 
     An empty category is a procedure outside the NHSN's, unless `category_known` is false.
@@ -50,7 +52,9 @@ def fitting_rules(procedures: pl.LazyFrame, guideline: Guideline, *, category_kn
     conditions = {name: _conditions(rule) for name, rule in guideline.procedures.items()}
     fits = {name: pl.col(f"_fits {name}") for name in conditions}
     first = pl.coalesce(*(pl.when(fit).then(n) for n, fit in enumerate(fits.values())), len(fits))
-    possible = {name: fit.fill_null(True) & (pl.col("_first") >= n) for n, (name, fit) in enumerate(fits.items())}
+    possible = {
+        name: fit.fill_null(True) & (pl.col("_first") >= n) for n, (name, fit) in enumerate(fits.items())
+    }
     possible[NO_RULE] = pl.col("_first") == len(fits)
     lacks = [
         pl.when(

@@ -42,7 +42,8 @@ def states(doses: pl.LazyFrame) -> pl.LazyFrame:
         "surely_running": _running & c("sure") & _surely_timely,
         "perhaps_running": _running_dose,
         "present": sure & after & (c("late_after") <= DAY),
-        "near": (sure & (c("late_after") <= 0) & (c("early") >= -EARLY)) | (_running & c("sure") & _surely_timely),
+        "near": (sure & (c("late_after") <= 0) & (c("early") >= -EARLY))
+        | (_running & c("sure") & _surely_timely),
         "on_the_day": sure & (c("early") <= 0) & (c("late") > 0),
     }
     absent = ~(c("present") | c("surely_running"))
@@ -52,7 +53,9 @@ def states(doses: pl.LazyFrame) -> pl.LazyFrame:
         regimens.RUNNING: c("perhaps_running"),
         regimens.ABSENT: absent,
     }
-    letters = pl.concat_str((pl.when(holds).then(pl.lit(state)) for state, holds in possible.items()), ignore_nulls=True)
+    letters = pl.concat_str(
+        (pl.when(holds).then(pl.lit(state)) for state, holds in possible.items()), ignore_nulls=True
+    )
     return (
         doses.filter(c("agent").is_not_null())
         .select("case", "agent", **flags)
@@ -92,8 +95,15 @@ def _summarised(doses: pl.LazyFrame) -> pl.LazyFrame:
     )
     first = ((minute - c("anchor")).abs() <= _SPLIT_MINUTES) | _surely_timely
     # The redose clock runs from the start of the first dose, and then from each later one.
-    clock = pl.when("first").then(pl.when("first").then(minute).min().over(drug)).when(minute > c("anchor")).then(minute)
-    following = pl.when(c("case") == c("case").shift(-1), c("agent") == c("agent").shift(-1)).then(c("clock").shift(-1))
+    clock = (
+        pl.when("first")
+        .then(pl.when("first").then(minute).min().over(drug))
+        .when(minute > c("anchor"))
+        .then(minute)
+    )
+    following = pl.when(c("case") == c("case").shift(-1), c("agent") == c("agent").shift(-1)).then(
+        c("clock").shift(-1)
+    )
     closure = minute - c("early_after")
     once = c("first") & (c("copy") == 0)
     return (
@@ -128,7 +138,17 @@ def _summarised(doses: pl.LazyFrame) -> pl.LazyFrame:
         .group_by(drug)
         .agg(
             pl.sum("least_mg", "most_mg", "least_per_kg", "most_per_kg"),
-            pl.max("window", "no_amount", "timely", "perhaps_timely", "gap", "redosed", "lasting", "most_cover", "clock_time"),
+            pl.max(
+                "window",
+                "no_amount",
+                "timely",
+                "perhaps_timely",
+                "gap",
+                "redosed",
+                "lasting",
+                "most_cover",
+                "clock_time",
+            ),
             pl.min("exact", "closure_exact", "least_cover", "first_at", "timely_start"),
             start=pl.min("clock"),
             last_clock=pl.max("clock"),
@@ -146,7 +166,9 @@ def _timing() -> list[pl.Expr]:
     timed = pl.format("{} at {}, {} {} incision", "agent", "first_at", span(start), side)
     said = pl.when("exact").then(timed).otherwise(pl.format("{} at {}", "agent", "times"))
     missed = pl.format("{}; the window is the {} before", said, span(c("window")))
-    unknown = pl.format("{}; the times do not show whether that was in the {} before incision", said, span(c("window")))
+    unknown = pl.format(
+        "{}; the times do not show whether that was in the {} before incision", said, span(c("window"))
+    )
     return decided(
         "timing",
         Branch(c("timely"), MET, said),
@@ -161,13 +183,21 @@ def _redose(guideline: Guideline) -> list[pl.Expr]:
     shortest = shortest_interval(guideline)
     bled = (c("blood_loss_ml") > guideline.redose.blood_loss_ml).fill_null(False)
     exact = c("exact") & c("closure_exact") & ~c("lasting")
-    lapsed = pl.when(exact).then(c("gap") > allowed).when(c("least_cover") > allowed, ~c("lasting")).then(True)
-    short = pl.when(exact).then((c("last_clock") == c("start")) & (c("gap") <= allowed)).otherwise(c("most_cover") <= allowed)
+    lapsed = (
+        pl.when(exact).then(c("gap") > allowed).when(c("least_cover") > allowed, ~c("lasting")).then(True)
+    )
+    short = (
+        pl.when(exact)
+        .then((c("last_clock") == c("start")) & (c("gap") <= allowed))
+        .otherwise(c("most_cover") <= allowed)
+    )
     unreplaced = bled & ~c("redosed") & (exact | (c("rows") == 1)) & ~c("lasting")
     given = pl.format("{} at {}", "agent", "times")
     every = pl.format("due every {}", span(c("interval")))
     longest = span(pl.when(exact).then("gap").otherwise("least_cover"))
-    lacking = pl.when(c("trip_end").is_null()).then(pl.lit(findings.CLOSURE)).otherwise(pl.lit(findings.TIMES))
+    lacking = (
+        pl.when(c("trip_end").is_null()).then(pl.lit(findings.CLOSURE)).otherwise(pl.lit(findings.TIMES))
+    )
     return decided(
         "redose",
         Branch(c("adjusted_weight").is_null() & (bled | (c("most_cover") > shortest)), CANNOT_ASSESS, pl.format("the guideline gives no interval for {}", "agent"), findings.NO_DOSING),
@@ -182,13 +212,17 @@ def _redose(guideline: Guideline) -> list[pl.Expr]:
 
 
 def shortest_interval(guideline: Guideline) -> float:
-    return min((60 * drug.redose_hours for drug in guideline.drugs.values() if drug.redose_hours), default=DAY)
+    return min(
+        (60 * drug.redose_hours for drug in guideline.drugs.values() if drug.redose_hours), default=DAY
+    )
 
 
 def agents(doses: pl.LazyFrame, cases: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
     """Dose, timing and redose for each agent that served a case, which `cases` lists in `served`."""
     during = (_prophylaxis | (_running & (c("late") >= -c("window")))) & _by_closure
-    facts = cases.select("case", "age", "sex", "weight_kg", "height_cm", "blood_loss_ml", "renal_failure", "trip_end", "served")
+    facts = cases.select(
+        "case", "age", "sex", "weight_kg", "height_cm", "blood_loss_ml", "renal_failure", "trip_end", "served"
+    )
     rows = (
         _summarised(doses.filter(during, c("agent").is_not_null()))
         .join(facts, on="case")

@@ -18,7 +18,6 @@ from periop.prophylaxis.findings import (
     standing,
 )
 from periop.prophylaxis.guideline import Guideline
-from periop.prophylaxis.rules import readings
 from periop.records import Records
 
 _PER_DRUG = ("dose", "timing", "redose")
@@ -36,33 +35,6 @@ class Audited:
     """One row for each antibacterial near a case, with its role."""
 
 
-def _pairs(text: str | None) -> list[tuple[str, str]]:
-    return [(name, value) for name, _, value in (item.partition(":") for item in (text or "").split(",") if item)]
-
-
-def _judged(rows: pl.DataFrame, guideline: Guideline, allergies_known: bool) -> pl.DataFrame:
-    """Adds the judgement on each distinct combination of rule, agents, allergies and carriage."""
-    key = ["rule", "states", "allergies", "mrsa"]
-    distinct = rows.select(key).unique()
-    judgements = [
-        regimens.judge(
-            guideline,
-            readings(rule),
-            dict(_pairs(states)),
-            regimens.Patient(tuple(_pairs(allergies)), allergies_known, mrsa),
-        )
-        for rule, states, allergies, mrsa in distinct.iter_rows()
-    ]
-    judged = distinct.with_columns(
-        agent=pl.Series([one.verdict for one in judgements], dtype=pl.Int8),
-        agent_reason=pl.Series([one.reason for one in judgements], dtype=pl.String),
-        agent_finding=pl.Series([one.finding for one in judgements], dtype=pl.String),
-        completable=pl.Series([one.completable for one in judgements], dtype=pl.Boolean),
-        regimen=pl.Series([regimens.written(one.regimen) or None for one in judgements], dtype=pl.String),
-    ).with_columns(served=c("regimen").str.split(" + "))
-    return rows.join(judged, on=key, nulls_equal=True)
-
-
 def _treatments(doses: pl.LazyFrame, trips: pl.LazyFrame) -> pl.LazyFrame:
     """The cases that are operations for an infection under treatment, with the agent that shows it."""
     unexplained = (c("role") == courses.PROPHYLAXIS) & c("began_early") & ~c("course_sure") & ~c("listed")
@@ -77,7 +49,9 @@ def _treatments(doses: pl.LazyFrame, trips: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-def _evidence(records: Records, trips: pl.DataFrame, doses: pl.DataFrame, states: pl.DataFrame) -> pl.DataFrame:
+def _evidence(
+    records: Records, trips: pl.DataFrame, doses: pl.DataFrame, states: pl.DataFrame
+) -> pl.DataFrame:
     """Each case with what its doses show, and what the records could be hiding."""
     undated = (
         records.derived(courses.antibacterials)
@@ -86,7 +60,15 @@ def _evidence(records: Records, trips: pl.DataFrame, doses: pl.DataFrame, states
         .group_by("patient_id")
         .agg(undated_drug=pl.min("drug"))
     )
-    flags = ("surely_given", "perhaps_given", "surely_running", "perhaps_running", "present", "near", "on_the_day")
+    flags = (
+        "surely_given",
+        "perhaps_given",
+        "surely_running",
+        "perhaps_running",
+        "present",
+        "near",
+        "on_the_day",
+    )
     per_case = (
         states.lazy()
         .sort("case", "agent")
@@ -101,7 +83,12 @@ def _evidence(records: Records, trips: pl.DataFrame, doses: pl.DataFrame, states
     hidden = ("unknown_agent", "unknown_dose", "unknown_timely", "unknown_untimely")
     # Where no prophylaxis is needed, the dose of a running course is not prophylaxis.
     dosed = c("surely_given") | (c("surely_running") & (c("if_given") != NOT_MET))
-    perhaps = c("perhaps_given") | (c("perhaps_running") & (c("if_given") != NOT_MET)) | c("unknown_dose") | c("unknown_timely")
+    perhaps = (
+        c("perhaps_given")
+        | (c("perhaps_running") & (c("if_given") != NOT_MET))
+        | c("unknown_dose")
+        | c("unknown_timely")
+    )
     return (
         trips.lazy()
         .join(per_case, on="case", how="left")
@@ -142,7 +129,8 @@ def _worst(agents: pl.LazyFrame, states: pl.LazyFrame) -> pl.LazyFrame:
         rows = rows.with_columns(decided(name, doubt, standing(name)))
     return (
         rows.with_columns(
-            pl.when(c(name) == c(name).max().over("case")).then(c(*columns_of(name)[1:])) for name in _PER_DRUG
+            pl.when(c(name) == c(name).max().over("case")).then(c(*columns_of(name)[1:]))
+            for name in _PER_DRUG
         )
         .with_columns(minutes_before=pl.when("exact").then(-pl.coalesce("timely_start", "start")))
         .group_by("case")
@@ -177,7 +165,11 @@ def _indication() -> list[pl.Expr]:
 def _qualified(guideline: Guideline) -> list[pl.Expr]:
     """Agent, dose, timing and redose, unless a dose that the records lack or garble could change them."""
     hides = pl.when("blind").then("unseen").otherwise(pl.lit(findings.UNRESOLVED))
-    because = pl.when("blind").then("unseen").otherwise(pl.format('the row for "{}" was not understood', "unknown_drug"))
+    because = (
+        pl.when("blind")
+        .then("unseen")
+        .otherwise(pl.format('the row for "{}" was not understood', "unknown_drug"))
+    )
     fixable = {
         "agent": c("completable"),
         "dose": c("dose_finding") == "too low",
@@ -200,15 +192,33 @@ def _qualified(guideline: Guideline) -> list[pl.Expr]:
         branches = [
             Branch(unknown, CANNOT_ASSESS, c("unseen"), c("unseen")),
             Branch(nothing, NOT_APPLICABLE, "no prophylaxis was given by closure"),
-            Branch(hidden & changes & (c(name) != CANNOT_ASSESS), CANNOT_ASSESS, pl.format("{}, but {}", reason, because), hides),
+            Branch(
+                hidden & changes & (c(name) != CANNOT_ASSESS),
+                CANNOT_ASSESS,
+                pl.format("{}, but {}", reason, because),
+                hides,
+            ),
             standing(name),
         ]
         if name == "agent":
-            branches.insert(-1, Branch(c("agent_finding") == findings.FACTS, CANNOT_ASSESS, pl.format("{}: {}", reason, "lacks"), findings.FACTS))
+            branches.insert(
+                -1,
+                Branch(
+                    c("agent_finding") == findings.FACTS,
+                    CANNOT_ASSESS,
+                    pl.format("{}: {}", reason, "lacks"),
+                    findings.FACTS,
+                ),
+            )
         else:
             branches.insert(0, Branch(c("if_given") == NOT_MET, NOT_APPLICABLE, "no prophylaxis is needed"))
         if name == "timing":
-            branches.insert(2, Branch(nothing & c("present"), NOT_MET, "the first dose came after closure", "after incision"))
+            branches.insert(
+                2,
+                Branch(
+                    nothing & c("present"), NOT_MET, "the first dose came after closure", "after incision"
+                ),
+            )
         columns += decided(name, *branches)
     return columns
 
@@ -217,7 +227,9 @@ def _as_treatment() -> list[pl.Expr]:
     return [
         column
         for name in ELEMENTS
-        for column in decided(name, Branch(c("treatment").is_not_null(), NOT_APPLICABLE, c("treatment")), standing(name))
+        for column in decided(
+            name, Branch(c("treatment").is_not_null(), NOT_APPLICABLE, c("treatment")), standing(name)
+        )
     ]
 
 
@@ -225,7 +237,7 @@ def audited(records: Records, operated: pl.DataFrame, guideline: Guideline) -> A
     trips = cases(records, operated, guideline)
     doses = courses.attributed(records, trips, guideline)
     states = theatre.states(doses.lazy()).collect()
-    trips = _judged(_evidence(records, trips, doses, states), guideline, records.has("allergies"))
+    trips = regimens.judged(_evidence(records, trips, doses, states), guideline)
     agents = theatre.agents(doses.lazy(), trips.lazy(), guideline).collect()
     assumed = c("usual_wound_class").eq_missing(DIRTY)
     treatment = (
@@ -236,7 +248,9 @@ def audited(records: Records, operated: pl.DataFrame, guideline: Guideline) -> A
     verdicts = (
         trips.lazy()
         .join(_worst(agents.lazy(), states.lazy()), on="case", how="left")
-        .with_columns(*_indication(), *_qualified(guideline), *duration.duration(records.context), treatment=treatment)
+        .with_columns(
+            *_indication(), *_qualified(guideline), *duration.duration(records.context), treatment=treatment
+        )
         .with_columns(_as_treatment())
         .with_columns(excess_days=duration.excess_days(), guideline=pl.lit(guideline.name))
     )

@@ -1,7 +1,65 @@
 """The prophylaxis audit."""
 
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from functools import partial
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from periop import prophylaxis
+from periop.errors import InputError
+from periop.prophylaxis import summaries
+from periop.prophylaxis.shelf import GuidelineSource
+from periop.records import Records
 from periop.workspace.shards import Shards
 
 
 class Auditing(Shards):
-    pass
+    @property
+    def guidelines(self) -> prophylaxis.Shelf:
+        """The site's guidelines: list, check, install and remove them."""
+        return prophylaxis.Shelf(self.folder / "guidelines")
+
+    def audit_job(self, guideline: GuidelineSource | None = None) -> Callable[[Records], pl.DataFrame]:
+        return partial(prophylaxis.audit, schedule=self.guidelines.schedule(guideline))
+
+    def finish_audit(self, parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        return pl.concat(parts).sort("incision", "surgery_id")
+
+    def audit(self, guideline: GuidelineSource | None = None) -> pl.DataFrame:
+        """One row for each operation, under the guideline in force on its date, or under a trial one."""
+        return self.finish_audit(self.each_shard(self.audit_job(guideline), "Auditing prophylaxis"))
+
+    def audit_changes(self, guideline: GuidelineSource) -> pl.DataFrame:
+        """The verdicts that `guideline` would change: `surgery_id`, `element`, `before`, `after`, `reasons`."""
+        jobs = self.audit_job(), self.audit_job(guideline)
+        with self.snapshot() as held:
+            before, after = (pl.concat(self.each_shard(job, "Auditing prophylaxis", held)) for job in jobs)
+        return summaries.changes(before, after)
+
+    def audit_case(
+        self, surgery_id: str, guideline: GuidelineSource | None = None, *, patient_id: str | None = None
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """One operation's audit row and the doses behind it. `patient_id` saves looking for the patient."""
+        schedule = self.guidelines.schedule(guideline)
+        with self.snapshot() as held:
+            if patient_id is None:
+                found = (held.table("surgeries", n).filter(surgery_id=surgery_id) for n in held.shards)
+                patient_id = next((rows["patient_id"][0] for rows in found if len(rows)), "")
+            row, doses = (
+                part.filter(surgery_id=surgery_id)
+                for part in prophylaxis.explained(held.patient(patient_id), schedule)
+            )
+        if row.is_empty():
+            raise InputError(f'There is no operation "{surgery_id}".')
+        return row, doses
+
+    def prophylaxis_due(self, moment: datetime, warning: timedelta = timedelta(minutes=15)) -> pl.DataFrame:
+        """What each operation that is open at `moment` needs. A moment without a zone is in the workspace's."""
+        with self.snapshot() as held:
+            moment = moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(held.zone))
+            job = partial(
+                prophylaxis.due, schedule=self.guidelines.schedule(), moment=moment, warning=warning
+            )
+            return pl.concat(self.each_shard(job, "Checking open operations", held))

@@ -6,7 +6,8 @@ from datetime import date
 import polars as pl
 
 from periop.prophylaxis.cases import procedures
-from periop.prophylaxis.findings import CANNOT_ASSESS, ELEMENTS, NOT_MET, in_words, paper_class
+from periop.prophylaxis.courses import DAY
+from periop.prophylaxis.findings import CANNOT_ASSESS, ELEMENTS, MET, NOT_MET, in_words, listed, paper_class
 from periop.prophylaxis.guideline import Guideline
 from periop.prophylaxis.verdicts import Audited, audited
 from periop.records import Records
@@ -15,7 +16,9 @@ from periop.timeline import shown
 c = pl.col
 
 
-def under_each(records: Records, schedule: Sequence[Guideline]) -> Iterator[tuple[pl.DataFrame, Guideline, Audited]]:
+def under_each(
+    records: Records, schedule: Sequence[Guideline]
+) -> Iterator[tuple[pl.DataFrame, Guideline, Audited]]:
     """`schedule` is in order of date, and its first guideline also covers everything earlier."""
     operated = records.derived(procedures)
     starts = [date.min, *(guideline.applies_from or date.min for guideline in schedule[1:]), date.max]
@@ -23,11 +26,6 @@ def under_each(records: Records, schedule: Sequence[Guideline]) -> Iterator[tupl
         mine = operated.filter(c("trip_start").dt.date().is_between(starts[n], starts[n + 1], closed="left"))
         if len(mine) or (n == 0 and operated.is_empty()):
             yield mine, guideline, audited(records, mine, guideline)
-
-
-def _listed(verdict: int) -> pl.Expr:
-    items = (pl.when(c(name) == verdict).then(pl.format(f"{name}: {{}}", f"{name}_finding")) for name in ELEMENTS)
-    return pl.concat_str(items, separator="; ", ignore_nulls=True).replace("", None)
 
 
 def _reasons() -> pl.Expr:
@@ -57,28 +55,51 @@ def _sentence(name: str) -> pl.Expr:
 def _result(operated: pl.DataFrame, found: Audited) -> pl.DataFrame:
     treatment = c("treatment").is_not_null()
     hours = pl.when(~treatment, "last_exact").then((c("until") / 60).round(1))
+    length = (
+        pl.when(c("until") > DAY)
+        .then(pl.lit("SP3"))
+        .when("ward_dose")
+        .then(pl.lit("SP2"))
+        .otherwise(pl.lit("SP1"))
+    )
     verdicts = (
         found.cases.lazy()
         .with_columns(map(_sentence, ELEMENTS))
         .select(
             "case",
-            pl.when(treatment).then(pl.lit("E")).otherwise(paper_class(c("agent"), c("duration"))).alias("class"),
+            pl.when(treatment)
+            .then(pl.lit("E"))
+            .otherwise(paper_class(c("agent"), c("duration")))
+            .alias("class"),
             in_words(c(*ELEMENTS)),
             in_words(pl.max_horizontal(ELEMENTS)).alias("overall"),
             _reasons().alias("reasons"),
             "guideline",
             "rule",
-            faults=_listed(NOT_MET),
-            lacking=_listed(CANNOT_ASSESS),
+            faults=listed(NOT_MET),
+            lacking=listed(CANNOT_ASSESS),
             regimen=pl.when(treatment).then(pl.coalesce("treated_with", "regimen")).otherwise("regimen"),
-            minutes_before=pl.when(~treatment, c("timing").is_in([1, NOT_MET])).then(c("minutes_before").round(1)),
+            minutes_before=pl.when(~treatment, c("timing").is_in([MET, NOT_MET])).then(
+                c("minutes_before").round(1)
+            ),
             last_dose=pl.when(~treatment).then("last_dose"),
+            length=pl.when(~treatment, c("duration").is_in([MET, NOT_MET])).then(length),
             hours_after_closure=hours,
             excess_days="excess_days",
             still_on=c("still_on") & ~treatment,
         )
     )
-    about = ("patient_id", "trip", "incision", "operation_date", "category", "procedure", "specialty", "surgeon", "hospital")
+    about = (
+        "patient_id",
+        "trip",
+        "incision",
+        "operation_date",
+        "category",
+        "procedure",
+        "specialty",
+        "surgeon",
+        "hospital",
+    )
     return (
         operated.lazy()
         .with_columns(incision=shown("trip_start"), operation_date=c("trip_start").dt.date())
@@ -94,23 +115,28 @@ def audit(records: Records, schedule: Sequence[Guideline]) -> pl.DataFrame:
     return pl.concat(_result(operated, found) for operated, _, found in under_each(records, schedule))
 
 
-def doses(records: Records, schedule: Sequence[Guideline]) -> pl.DataFrame:
-    """The antibacterials around each operation, and the part that each played in its verdicts."""
-    exact = {"minutes_from_incision": ("early", "late"), "minutes_from_closure": ("early_after", "late_after")}
-    return pl.concat(
+def _doses(operated: pl.DataFrame, found: Audited) -> pl.DataFrame:
+    exact = {
+        "minutes_from_incision": ("early", "late"),
+        "minutes_from_closure": ("early_after", "late_after"),
+    }
+    return (
         operated.select("surgery_id", "case")
         .join(found.doses, on="case")
         .sort("surgery_id", "time", "stream", "status", "copy")
         .select(
             "surgery_id",
-            "time",
-            "time_precision",
-            "end_time",
-            "end_time_precision",
+            shown("time").alias("at"),
+            c("time", "time_precision", "end_time", "end_time_precision"),
             *(pl.when(c(least) == c(most)).then(least).alias(name) for name, (least, most) in exact.items()),
             c("drug", "agent", "dose_mg", "dose_mg_per_kg", "route", "status", "indication", "role", "sure"),
             window_minutes="window",
             on_discharge="take_home",
         )
-        for operated, _, found in under_each(records, schedule)
     )
+
+
+def explained(records: Records, schedule: Sequence[Guideline]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The audit, and the antibacterials around each operation with the part that each played."""
+    parts = [(operated, found) for operated, _, found in under_each(records, schedule)]
+    return pl.concat(_result(*part) for part in parts), pl.concat(_doses(*part) for part in parts)

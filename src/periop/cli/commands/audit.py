@@ -1,0 +1,113 @@
+"""`periop audit`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, WorkspaceOption, opened
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from periop.records import Context
+
+
+class Grouping(StrEnum):
+    SPECIALTY = "specialty"
+    PROCEDURE = "procedure"
+    SURGEON = "surgeon"
+    HOSPITAL = "hospital"
+    MONTH = "month"
+
+
+def _print_summary(rows: "pl.DataFrame", context: "Context | None") -> None:
+    from periop.cli.terminal import say, show
+    from periop.prophylaxis import summaries
+    from periop.reports.audit import compliance_table, gaps
+
+    counted = summaries.visits(rows)
+    what = "visits to theatre" if context else "patients"
+    simulated = " (simulated patients)" if context and context.simulated else ""
+    guidelines = ", ".join(rows["guideline"].unique(maintain_order=True))
+    show(compliance_table(rows), f"{len(counted):,} {what}{simulated}, against {guidelines}")
+    classes = (f"{name} {(counted['class'] == name).sum():,}" for name in summaries.CLASSES)
+    say(f"Classes: {', '.join(classes)}; none {counted['class'].null_count():,}\n")
+    if len(faults := summaries.faults(rows)):
+        show(faults.head(8), "The commonest faults")
+    for gap in gaps(rows)[:5]:
+        say(f"Not assessed ({gap.operations:,}). {gap.cause}. {gap.fix}")
+    say("\n-o audit.xlsx or -o audit.html writes the whole audit.")
+
+
+def _print_case(row: "pl.DataFrame", doses: "pl.DataFrame") -> None:
+    from periop.cli.terminal import say, show
+
+    found = row.row(0, named=True)
+    say(
+        f"{found['surgery_id']}: {found['procedure'] or found['category'] or 'unnamed procedure'}, {found['incision']}"
+    )
+    say(
+        f"Class {found['class'] or 'none'}; overall {found['overall']}; {found['guideline']}, rule {found['rule']}\n"
+    )
+    say(found["reasons"].replace(". ", ".\n"))
+    show(doses.select("at", "minutes_from_incision", "drug", "dose_mg", "route", "status", "role", "sure"))
+
+
+def audit(
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    output: OutputOption = None,
+    guideline: Annotated[
+        str | None, typer.Option(help="Try this guideline, by name or file; nothing is stored.")
+    ] = None,
+    survey: Annotated[
+        Path | None, typer.Option(help="Audit this prevalence survey, with no workspace.")
+    ] = None,
+    by: Annotated[Grouping | None, typer.Option(help="Give compliance for each group.")] = None,
+    today: Annotated[bool, typer.Option("--today", help="List who is still on prophylaxis.")] = False,
+    operation: Annotated[str | None, typer.Option(help="Explain this surgery_id, with its doses.")] = None,
+) -> None:
+    """Audit the antibiotic prophylaxis of every operation."""
+    if sum(map(bool, (by, today, operation))) > 1 or (survey and (today or operation)):
+        raise typer.BadParameter("give only one of --by, --today and --operation; a survey takes only --by")
+
+    from periop import prophylaxis
+    from periop.cli.output import write_page, write_result
+    from periop.cli.terminal import say, show
+    from periop.prophylaxis import summaries
+    from periop.prophylaxis.guideline_files import SURVEY_DEFAULT
+
+    context = table = None
+    with opened(workspace) as ws:
+        if survey:
+            rows = prophylaxis.audit_survey(survey, ws.guidelines.check(guideline or SURVEY_DEFAULT))
+        elif operation:
+            context, (rows, table) = ws.context(), ws.audit_case(operation, guideline)
+        else:
+            context, rows = ws.context(), ws.audit(guideline)
+    simulated, title = bool(context and context.simulated), "Prophylaxis audit"
+    if by:
+        table, title = summaries.compliance(rows, by.value), f"Compliance by {by.value}"
+    elif today:
+        table, title = summaries.still_on_prophylaxis(rows), "Still on prophylaxis"
+
+    if output is None and table is None:
+        _print_summary(rows, context)
+    elif output is None and table is not None:
+        _print_case(rows, table) if operation else show(table, title + " (simulated patients)" * simulated)
+    elif output and table is None and output.suffix.lower() == ".html":
+        from periop.reports.audit import sections
+
+        write_page(output, title, sections(rows, context), simulated=simulated)
+    elif output and table is None and output.suffix.lower() == ".xlsx":
+        from periop.reports.audit_workbook import write_workbook
+
+        write_workbook(output, rows, context)
+        say(f"Wrote {output}")
+    elif output:
+        write_result(output, rows if table is None else table, title, simulated=simulated)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(audit)

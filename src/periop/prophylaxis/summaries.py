@@ -1,0 +1,172 @@
+"""What a stewardship team reports, from an audit's rows. A visit to theatre counts once."""
+
+import polars as pl
+
+from periop import stats
+from periop.errors import InputError
+from periop.prophylaxis.findings import ELEMENTS
+from periop.records.verdicts import Verdict
+
+NOT_STATED = "not stated"
+GROUPINGS = ("specialty", "procedure", "surgeon", "hospital", "month")
+CLASSES = {
+    "A": "agent and duration right",
+    "B": "duration wrong",
+    "C": "agent wrong",
+    "D": "both wrong",
+    "E": "treatment",
+}
+
+c = pl.col
+
+
+def visits(audit: pl.DataFrame, *within: str) -> pl.DataFrame:
+    """One row for each visit to theatre, in each of the groups `within`. A survey's rows are patients."""
+    return (
+        audit.unique(["trip", *within], keep="first", maintain_order=True)
+        if "trip" in audit.columns
+        else audit
+    )
+
+
+def _grouped(audit: pl.DataFrame, by: str | None) -> tuple[pl.DataFrame, list[str]]:
+    if by is None:
+        return visits(audit), []
+    source = {"month": "operation_date", "procedure": "category"}.get(by, by)
+    if source not in audit.columns:
+        raise InputError(f'An audit cannot be grouped by "{by}". Choose from {", ".join(GROUPINGS)}.')
+    group = c(source).dt.strftime("%Y-%m") if by == "month" else c(source).cast(pl.String)
+    return visits(audit.with_columns(group.fill_null(NOT_STATED).alias(by)), by), [by]
+
+
+def compliance(audit: pl.DataFrame, by: str | None = None) -> pl.DataFrame:
+    """For each group and element: the count of each verdict, and the share met of those judged.
+
+    `lower` and `upper` are its 95% Wilson interval. What could not be assessed is in neither.
+    """
+    rows, keys = _grouped(audit, by)
+    elements = [name for name in (*ELEMENTS, "overall") if name in audit.columns]
+    counts = (
+        rows.unpivot(elements, index=keys, variable_name="element")
+        .group_by(*keys, "element")
+        .agg((c("value") == verdict.value).sum().alias(verdict.name.lower()) for verdict in Verdict)
+        .sort(*keys, c("element").cast(pl.Enum(elements)))
+    )
+    share = stats.proportion(counts["met"], counts["met"] + counts["not_met"])
+    columns = {"compliance": share.value, "lower": share.lower, "upper": share.upper}
+    return counts.with_columns(
+        pl.Series(name, values, pl.Float64).fill_nan(None) for name, values in columns.items()
+    )
+
+
+def classes(audit: pl.DataFrame) -> pl.DataFrame:
+    """How many fall in each class, by regimen, and by length: SP1 one dose, SP2 one day, SP3 longer."""
+    lengths = ((c("length") == code).sum().alias(code) for code in ("SP1", "SP2", "SP3"))
+    return (
+        visits(audit)
+        .filter(c("class").is_not_null())
+        .group_by("class", c("regimen").fill_null("none recorded"))
+        .agg(pl.len().alias("total"), *lengths)
+        .sort("class", "total", "regimen", descending=[False, True, False])
+    )
+
+
+def _tallied(audit: pl.DataFrame, column: str, name: str) -> pl.DataFrame:
+    return (
+        visits(audit)
+        .select(
+            c(column)
+            .drop_nulls()
+            .str.split("; ")
+            .explode(empty_as_null=False)
+            .drop_nulls()
+            .value_counts(name="count")
+        )
+        .unnest(column)
+        .select(
+            c(column).str.splitn(": ", 2).struct.rename_fields(["element", name]).struct.unnest(), "count"
+        )
+        .sort("count", "element", name, descending=[True, False, False])
+    )
+
+
+def faults(audit: pl.DataFrame) -> pl.DataFrame:
+    """`element`, `fault` and `count`, commonest first."""
+    return _tallied(audit, "faults", "fault")
+
+
+def lacking(audit: pl.DataFrame) -> pl.DataFrame:
+    """`element`, the `cause` that kept it from being assessed, and `count`, commonest first."""
+    return _tallied(audit, "lacking", "cause")
+
+
+def minutes_before(audit: pl.DataFrame, width: int = 10) -> pl.DataFrame:
+    """A histogram of minutes from the latest agent's first dose to incision; negative is after incision.
+
+    Each bin runs from above `above` up to and including `up_to`, except that a dose at incision joins the
+    bin before incision. The two end bins hold everything beyond them.
+    """
+    minutes = c("minutes_before").drop_nulls()
+    up_to = (
+        pl.when(minutes == 0).then(width).otherwise((minutes / width).ceil() * width).clip(-60, 180 + width)
+    )
+    counts = visits(audit).select(up_to=up_to.cast(pl.Int32)).group_by("up_to").agg(count=pl.len())
+    return counts.select((c("up_to") - width).alias("above"), "up_to", "count").sort("up_to")
+
+
+def excess_days(audit: pl.DataFrame, by: str | None = None) -> pl.DataFrame:
+    """Days of prophylaxis beyond the limit, among the operations whose duration was judged."""
+    rows, keys = _grouped(audit, by)
+    totals = {
+        "judged": pl.len(),
+        "prolonged": (c("excess_days") > 0).sum(),
+        "excess_days": c("excess_days").sum(),
+    }
+    rows = rows.filter(c("excess_days").is_not_null())
+    rows = rows.group_by(keys).agg(**totals) if keys else rows.select(**totals)
+    per_100 = (100 * c("excess_days") / c("judged")).fill_nan(None)
+    return rows.with_columns(per_100_operations=per_100).sort(
+        "excess_days", *keys, descending=[True, *[False] * len(keys)]
+    )
+
+
+def still_on_prophylaxis(audit: pl.DataFrame) -> pl.DataFrame:
+    """Who had prophylaxis after closure in the records' last 24 hours, the longest overdue first."""
+    return (
+        visits(audit)
+        .filter("still_on")
+        .sort(
+            "excess_days",
+            "hours_after_closure",
+            "surgery_id",
+            descending=[True, True, False],
+            nulls_last=True,
+        )
+        .select(
+            c(
+                "surgery_id",
+                "patient_id",
+                "specialty",
+                "surgeon",
+                "incision",
+                "last_dose",
+                "hours_after_closure",
+            ),
+            past_limit=c("duration") == Verdict.NOT_MET.value,
+        )
+    )
+
+
+def changes(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
+    """Each verdict or class that differs between two audits of the same operations."""
+    columns = ["class", *ELEMENTS, "overall"]
+    old, new = (
+        audit.unpivot(columns, index=["surgery_id"], variable_name="element", value_name=name)
+        for audit, name in ((before, "before"), (after, "after"))
+    )
+    return (
+        old.join(new, on=["surgery_id", "element"])
+        .filter(c("before").ne_missing(c("after")))
+        .join(after.select("surgery_id", "reasons"), on="surgery_id")
+        .sort("surgery_id", c("element").cast(pl.Enum(columns)))
+    )
