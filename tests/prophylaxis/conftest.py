@@ -19,7 +19,8 @@ _USUAL = {
 }
 _TIME = r"(?:d-?\d+(?: \d\d:\d\d)?|\d\d:\d\d)"
 _DOSE = re.compile(
-    rf"(?P<time>{_TIME}|never) (?P<drug>.+?)(?: (?P<dose>[\d.]+(?: (?:g|mg/kg|mg|mL))?))?(?: (?P<route>po|eye|xyz))?"
+    rf"(?P<time>{_TIME}|never) (?P<drug>.+?)(?: (?P<dose>[\d.]+(?: (?:g|mg/kg|mg|mL))?))?"
+    r"(?: (?P<route>po|xyz))?"
     rf"(?: (?P<status>ordered|held|refused))?(?: until (?P<end_time>{_TIME}))?(?: for (?P<indication>.+))?"
 )
 _SHORT = {"yes": "met", "no": "not met", "n/a": "not applicable", "?": "cannot assess", "none": None}

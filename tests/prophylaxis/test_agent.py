@@ -1,4 +1,5 @@
 """The choice of agent. Expected answers are from ASHP 2013."""
+# ruff: noqa: E501
 
 CEFAZOLIN, METRONIDAZOLE = "07:40 cefazolin 2 g", "07:35 metronidazole 500 mg"
 CLINDAMYCIN, GENTAMICIN, VANCOMYCIN = (

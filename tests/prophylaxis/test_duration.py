@@ -1,4 +1,5 @@
 """Duration, and telling prophylaxis from treatment. Operations run from 08:00 to 10:00 unless stated."""
+# ruff: noqa: E501
 
 from datetime import datetime, timedelta
 

@@ -1,4 +1,5 @@
 """Indication, timing, dose and redose. Expected answers are from ASHP 2013."""
+# ruff: noqa: E501
 
 
 def test_prophylaxis_is_given_where_it_is_needed_and_only_there(audit):

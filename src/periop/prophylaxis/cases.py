@@ -11,7 +11,7 @@ from periop.records import TABLES, Context, Records
 from periop.timeline import latest, operations
 
 DIRTY = 4
-# In a table with fewer rows, days can pass between two of them, so its last row does not show where it was cut.
+# In a table with fewer rows, days can pass between two, so the last does not show where it was cut.
 _DENSE_ROWS = 1000
 _TRIP = (
     "patient_id",

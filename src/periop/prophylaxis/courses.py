@@ -91,7 +91,7 @@ def _timed(rows: pl.LazyFrame, context: Context) -> pl.LazyFrame:
 
 
 def _apart(rows: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
-    """Gives a `role` to rows that are no part of any course of this operation, and says which rows `count`."""
+    """Gives a `role` to rows that are in none of this operation's courses. `counts` marks the evidence."""
     windows = {agent: guideline.minutes_before(agent) for agent in guideline.drugs}
     window = c("agent").replace_strict(
         windows, default=guideline.timing.minutes_before, return_dtype=pl.Float64

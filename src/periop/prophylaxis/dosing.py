@@ -120,18 +120,42 @@ def dose(agents: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
             high_lightest=_expected("high", True),
             high_heaviest=_expected("high", False),
         )
-        .with_columns(said=pl.format("{} {}{}; recommended is {}", "agent", amount, by_weight.fill_null(""), advised))
+        .with_columns(
+            said=pl.format("{} {}{}; recommended is {}", "agent", amount, by_weight.fill_null(""), advised)
+        )
         .with_columns(
             decided(
                 "dose",
-                Branch(c("low_lightest").is_null(), CANNOT_ASSESS, pl.format("the guideline gives no dose of {} for this patient", "agent"), findings.NO_DOSING),
-                Branch(~c("separable"), CANNOT_ASSESS, pl.format("which dose of {} came before incision is not known", "agent"), findings.TIMES),
-                Branch(c("no_amount"), CANNOT_ASSESS, pl.format("{} has no amount in g, mg or mg/kg", "agent"), findings.AMOUNT),
+                Branch(
+                    c("low_lightest").is_null(),
+                    CANNOT_ASSESS,
+                    pl.format("the guideline gives no dose of {} for this patient", "agent"),
+                    findings.NO_DOSING,
+                ),
+                Branch(
+                    ~c("separable"),
+                    CANNOT_ASSESS,
+                    pl.format("which dose of {} came before incision is not known", "agent"),
+                    findings.TIMES,
+                ),
+                Branch(
+                    c("no_amount"),
+                    CANNOT_ASSESS,
+                    pl.format("{} has no amount in g, mg or mg/kg", "agent"),
+                    findings.AMOUNT,
+                ),
                 Branch(low, NOT_MET, c("said"), "too low"),
                 Branch(high, NOT_MET, c("said"), "too high"),
                 Branch(within, MET, c("said")),
-                Branch(c("least_mg") + c("least_per_kg") < c("most_mg") + c("most_per_kg"), CANNOT_ASSESS, pl.format("{} is listed twice at one time, and the verdict depends on the repeat", "agent"), findings.REPEAT),
+                Branch(
+                    c("least_mg") + c("least_per_kg") < c("most_mg") + c("most_per_kg"),
+                    CANNOT_ASSESS,
+                    pl.format(
+                        "{} is listed twice at one time, and the verdict depends on the repeat", "agent"
+                    ),
+                    findings.REPEAT,
+                ),
                 Branch(True, CANNOT_ASSESS, pl.format(f"{{}}, as {findings.BODY}", "said"), findings.BODY),
             )
         )
-    )  # fmt: skip
+    )

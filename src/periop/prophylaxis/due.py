@@ -61,15 +61,31 @@ def _states(found: Audited, guideline: Guideline, now: pl.Expr, warning: timedel
     late = left < -guideline.redose.grace_minutes
     table = [
         (c("treatment").is_not_null(), "not needed", c("treatment")),
-        (c("indication_finding") == "omitted", "not given", pl.lit("prophylaxis is needed, and none is recorded")),
-        ((c("if_given") == NOT_MET) | (~c("given") & (c("indication") != CANNOT_ASSESS)), "not needed", c("indication_reason")),
+        (
+            c("indication_finding") == "omitted",
+            "not given",
+            pl.lit("prophylaxis is needed, and none is recorded"),
+        ),
+        (
+            (c("if_given") == NOT_MET) | (~c("given") & (c("indication") != CANNOT_ASSESS)),
+            "not needed",
+            c("indication_reason"),
+        ),
         (c("given").is_null() | ~c("given"), "cannot assess", c("indication_reason")),
         (in_doubt, "cannot assess", c("redose_reason")),
         (c("renal_failure") & (left <= 0), "covered", pl.lit("renal failure may excuse a redose")),
         (late, "redose overdue", pl.format("{} was due {} ago", "drug", span(left))),
-        (left <= warning / timedelta(minutes=1), "redose due", pl.format("{} is due in {} min", "drug", number(left.clip(0)))),
-        (pl.lit(True), "covered", pl.format("{} is next due in {}", "drug", span(left)).fill_null("no redose is needed")),
-    ]  # fmt: skip
+        (
+            left <= warning / timedelta(minutes=1),
+            "redose due",
+            pl.format("{} is due in {} min", "drug", number(left.clip(0))),
+        ),
+        (
+            pl.lit(True),
+            "covered",
+            pl.format("{} is next due in {}", "drug", span(left)).fill_null("no redose is needed"),
+        ),
+    ]
     return found.cases.join(soonest, on="case", how="left").select(
         "case",
         state=pl.coalesce(pl.when(holds).then(pl.lit(state)) for holds, state, _ in table),

@@ -21,12 +21,16 @@ def summarised(doses: pl.LazyFrame, cases: pl.LazyFrame, context: Context) -> pl
     endless = (c("end_time_precision") == "unreadable") | (c("take_home") & c("end_time").is_null())
     doubt = prophylaxis & ((c("most_until") > c("limit_least")) | endless.fill_null(False))
     lacking = (
-        pl.when(c("agent").is_null()).then(pl.lit(findings.UNRESOLVED))
-        .when(~c("sure") | endless).then(pl.lit(findings.PURPOSE))
-        .when(c("trip_end").is_null(), c("trip_start_precision") == "exact").then(pl.lit(findings.CLOSURE))
-        .when(c("least_until") > c("limit_least")).then(pl.lit(findings.FACTS))
+        pl.when(c("agent").is_null())
+        .then(pl.lit(findings.UNRESOLVED))
+        .when(~c("sure") | endless)
+        .then(pl.lit(findings.PURPOSE))
+        .when(c("trip_end").is_null(), c("trip_start_precision") == "exact")
+        .then(pl.lit(findings.CLOSURE))
+        .when(c("least_until") > c("limit_least"))
+        .then(pl.lit(findings.FACTS))
         .otherwise(pl.lit(findings.TIMES))
-    )  # fmt: skip
+    )
     name = pl.coalesce("agent", pl.format('"{}"', "drug"))
     how = pl.when("take_home").then(pl.lit(" on discharge")).otherwise(pl.lit(""))
     said = pl.format(
@@ -36,7 +40,9 @@ def summarised(doses: pl.LazyFrame, cases: pl.LazyFrame, context: Context) -> pl
         pl.when("lasting").then(pl.lit("until")).otherwise(pl.lit("at")),
         shown("last"),
     )
-    today = pl.lit(context.as_of).dt.convert_time_zone(context.zone)
+    today = pl.lit(context.spans.get("medications", (None, None))[1] or context.as_of).dt.convert_time_zone(
+        context.zone
+    )
     excused = c("role").is_in([RUNNING, LATER]) & (c("most_until") > c("limit_least"))
     return (
         doses.filter(c("role").is_in([PROPHYLAXIS, RUNNING, LATER]))
@@ -84,15 +90,40 @@ def duration(context: Context) -> list[pl.Expr]:
     fault = pl.when("by_mouth").then(pl.lit("tablets on discharge")).otherwise(pl.lit("prolonged"))
     return decided(
         "duration",
-        Branch(c("until") > c("limit_most"), NOT_MET, pl.format("{}, {}; {}", "last_dose", after, limit), fault),
-        Branch(c("doubt").is_not_null(), CANNOT_ASSESS, pl.format("{} may be prolonged prophylaxis, but {}", "doubtful_dose", "doubt"), c("doubt")),
-        Branch(c("undated_drug").is_not_null(), CANNOT_ASSESS, pl.format('a row for "{}" has no readable time', "undated_drug"), findings.UNRESOLVED),
-        Branch(c("last_dose").is_null() & c("given").is_null(), CANNOT_ASSESS, "no prophylaxis is recorded for certain", c("unseen")),
+        Branch(
+            c("until") > c("limit_most"), NOT_MET, pl.format("{}, {}; {}", "last_dose", after, limit), fault
+        ),
+        Branch(
+            c("doubt").is_not_null(),
+            CANNOT_ASSESS,
+            pl.format("{} may be prolonged prophylaxis, but {}", "doubtful_dose", "doubt"),
+            c("doubt"),
+        ),
+        Branch(
+            c("undated_drug").is_not_null(),
+            CANNOT_ASSESS,
+            pl.format('a row for "{}" has no readable time', "undated_drug"),
+            findings.UNRESOLVED,
+        ),
+        Branch(
+            c("last_dose").is_null() & c("given").is_null(),
+            CANNOT_ASSESS,
+            "no prophylaxis is recorded for certain",
+            c("unseen"),
+        ),
         Branch(c("last_dose").is_null() & ~c("given"), NOT_APPLICABLE, "no prophylaxis was given"),
         Branch(pl.lit(context.coverage.ward_doses is False), CANNOT_ASSESS, findings.WARD, findings.WARD),
         Branch(still_open, CANNOT_ASSESS, findings.STILL_OPEN, findings.STILL_OPEN),
-        Branch(True, MET, pl.format("{}{}", pl.format("the last dose was {}{}", "last_dose", placed).fill_null("no further prophylaxis"), apart)),
-    )  # fmt: skip
+        Branch(
+            True,
+            MET,
+            pl.format(
+                "{}{}",
+                pl.format("the last dose was {}{}", "last_dose", placed).fill_null("no further prophylaxis"),
+                apart,
+            ),
+        ),
+    )
 
 
 def excess_days() -> pl.Expr:

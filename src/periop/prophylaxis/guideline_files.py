@@ -37,7 +37,7 @@ def built_in() -> dict[str, str]:
 
 
 def decoded(data: bytes, origin: str) -> str:
-    """The text of a file as editors save it, with the curled quotes of a word processor left to the checker."""
+    """The text of a file, in any encoding that editors save it in."""
     from charset_normalizer import from_bytes
 
     if len(data) > SIZE_LIMIT:

@@ -50,8 +50,8 @@ class Shelf:
         for guideline in guidelines:
             if other := starts.get(_start(guideline)):
                 raise InputError(
-                    f"{other} and {guideline.name} would both apply from {guideline.applies_from or 'the start'}. "
-                    "Give one of them another `applies_from` date, or remove it."
+                    f"{other} and {guideline.name} would both apply from "
+                    f"{guideline.applies_from or 'the start'}. Give one a new `applies_from`."
                 )
             starts[_start(guideline)] = guideline.name
         return guidelines
@@ -84,8 +84,8 @@ class Shelf:
             shipped = read_guideline(built_in()[guideline.name], guideline.name)
             if guideline.model_copy(update={"applies_from": None}) != shipped:
                 raise InputError(
-                    f"{origin}, line {line_of(text, ['name'])}: this differs from the built-in {guideline.name}, "
-                    'and each verdict records its guideline. Give it a name of its own, such as name = "ours".'
+                    f"{origin}, line {line_of(text, ['name'])}: this differs from the built-in "
+                    f"{guideline.name}. Verdicts record their guideline, so give it a name of its own."
                 )
         return guideline
 
@@ -118,8 +118,8 @@ class Shelf:
                 name != guideline.name or (held != text and not replace)
             ):
                 raise InputError(
-                    f"{name} is already installed. To keep it for earlier operations, give the new one another "
-                    "name and an `applies_from` date. To overwrite it, add --replace."
+                    f"{name} is already installed. To keep it for earlier operations, give the new one "
+                    "another name and an `applies_from` date. To overwrite it, add --replace."
                 )
         self._installed(texts | {guideline.name: text})
         with replacing(self._path(guideline.name)) as draft:

@@ -42,7 +42,8 @@ def _grouped(audit: pl.DataFrame, by: str | None) -> tuple[pl.DataFrame, list[st
 def compliance(audit: pl.DataFrame, by: str | None = None) -> pl.DataFrame:
     """For each group and element: the count of each verdict, and the share met of those judged.
 
-    `lower` and `upper` are its 95% Wilson interval. What could not be assessed is in neither.
+    `lower` and `upper` are its 95% Wilson interval. Where more cases were unassessed than judged, all
+    three are null: a fault takes less data to prove than compliance does, so the share would mislead.
     """
     rows, keys = _grouped(audit, by)
     elements = [name for name in (*ELEMENTS, "overall") if name in audit.columns]
@@ -52,7 +53,9 @@ def compliance(audit: pl.DataFrame, by: str | None = None) -> pl.DataFrame:
         .agg((c("value") == verdict.value).sum().alias(verdict.name.lower()) for verdict in Verdict)
         .sort(*keys, c("element").cast(pl.Enum(elements)))
     )
-    share = stats.proportion(counts["met"], counts["met"] + counts["not_met"])
+    judged = counts["met"] + counts["not_met"]
+    fair = judged >= counts["cannot_assess"]
+    share = stats.proportion(counts["met"] * fair, judged * fair)
     columns = {"compliance": share.value, "lower": share.lower, "upper": share.upper}
     return counts.with_columns(
         pl.Series(name, values, pl.Float64).fill_nan(None) for name, values in columns.items()

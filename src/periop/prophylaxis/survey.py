@@ -118,14 +118,30 @@ def _agent() -> list[pl.Expr]:
     hinges = pl.when(c("agent_finding") == findings.FACTS).then(pl.format("{}: {}", "agent_reason", "lacks"))
     return decided(
         "agent",
-        Branch(c("misrecorded").is_not_null(), NOT_MET, pl.format("{} is not used for prophylaxis, but was recorded as such", "misrecorded"), "agent not used for prophylaxis"),
-        Branch(c("prophylaxis").is_null() & c("unexplained").is_null(), NOT_APPLICABLE, "nothing was recorded as surgical prophylaxis"),
+        Branch(
+            c("misrecorded").is_not_null(),
+            NOT_MET,
+            pl.format("{} is not used for prophylaxis, but was recorded as such", "misrecorded"),
+            "agent not used for prophylaxis",
+        ),
+        Branch(
+            c("prophylaxis").is_null() & c("unexplained").is_null(),
+            NOT_APPLICABLE,
+            "nothing was recorded as surgical prophylaxis",
+        ),
         Branch(c("wound_class") == DIRTY, NOT_APPLICABLE, "the wound is dirty or infected"),
-        Branch(c("unresolved").is_not_null(), CANNOT_ASSESS, pl.format('"{}" is not a known name or ATC code', "unresolved"), findings.UNRESOLVED),
-        Branch(c("by_mouth").is_not_null(), NOT_MET, pl.format("{} was given by mouth", "by_mouth"), "by mouth"),
+        Branch(
+            c("unresolved").is_not_null(),
+            CANNOT_ASSESS,
+            pl.format('"{}" is not a known name or ATC code', "unresolved"),
+            findings.UNRESOLVED,
+        ),
+        Branch(
+            c("by_mouth").is_not_null(), NOT_MET, pl.format("{} was given by mouth", "by_mouth"), "by mouth"
+        ),
         Branch(hinges.is_not_null(), CANNOT_ASSESS, hinges, findings.FACTS),
         standing("agent"),
-    )  # fmt: skip
+    )
 
 
 def _duration() -> list[pl.Expr]:
@@ -138,12 +154,23 @@ def _duration() -> list[pl.Expr]:
     )
     return decided(
         "duration",
-        Branch((c("prophylaxis").is_null() & c("unexplained").is_null()) | (c("wound_class") == DIRTY), NOT_APPLICABLE, None),
+        Branch(
+            (c("prophylaxis").is_null() & c("unexplained").is_null()) | (c("wound_class") == DIRTY),
+            NOT_APPLICABLE,
+            None,
+        ),
         Branch(least > c("limit_most"), NOT_MET, said, "prolonged"),
-        Branch(c("no_length"), CANNOT_ASSESS, "an indication is not SP1, SP2, SP3 or another known code", findings.PURPOSE),
+        Branch(
+            c("no_length"),
+            CANNOT_ASSESS,
+            "an indication is not SP1, SP2, SP3 or another known code",
+            findings.PURPOSE,
+        ),
         Branch(most <= c("limit_least"), MET, said),
-        Branch(True, CANNOT_ASSESS, pl.format("{} may be within this guideline's limit", said), findings.TIMES),
-    )  # fmt: skip
+        Branch(
+            True, CANNOT_ASSESS, pl.format("{} may be within this guideline's limit", said), findings.TIMES
+        ),
+    )
 
 
 def audit_survey(path: str | Path, guideline: GuidelineSource = SURVEY_DEFAULT) -> pl.DataFrame:

@@ -200,15 +200,36 @@ def _redose(guideline: Guideline) -> list[pl.Expr]:
     )
     return decided(
         "redose",
-        Branch(c("adjusted_weight").is_null() & (bled | (c("most_cover") > shortest)), CANNOT_ASSESS, pl.format("the guideline gives no interval for {}", "agent"), findings.NO_DOSING),
+        Branch(
+            c("adjusted_weight").is_null() & (bled | (c("most_cover") > shortest)),
+            CANNOT_ASSESS,
+            pl.format("the guideline gives no interval for {}", "agent"),
+            findings.NO_DOSING,
+        ),
         Branch(c("interval").is_null(), NOT_APPLICABLE, pl.format("{} needs no redose", "agent")),
-        Branch(short & ~bled, NOT_APPLICABLE, pl.format("closed within {} of {}", span(c("interval")), "agent")),
-        Branch((lapsed | unreplaced) & c("renal_failure"), NOT_APPLICABLE, pl.format("{}; excused by renal failure", given)),
-        Branch(lapsed, NOT_MET, pl.format("{}: {} without a dose before closure, {}", given, longest, every), "late or missed"),
-        Branch(unreplaced, NOT_MET, pl.format("{}; no further dose despite {} mL of blood loss", given, number(c("blood_loss_ml"))), "none after heavy blood loss"),
+        Branch(
+            short & ~bled, NOT_APPLICABLE, pl.format("closed within {} of {}", span(c("interval")), "agent")
+        ),
+        Branch(
+            (lapsed | unreplaced) & c("renal_failure"),
+            NOT_APPLICABLE,
+            pl.format("{}; excused by renal failure", given),
+        ),
+        Branch(
+            lapsed,
+            NOT_MET,
+            pl.format("{}: {} without a dose before closure, {}", given, longest, every),
+            "late or missed",
+        ),
+        Branch(
+            unreplaced,
+            NOT_MET,
+            pl.format("{}; no further dose despite {} mL of blood loss", given, number(c("blood_loss_ml"))),
+            "none after heavy blood loss",
+        ),
         Branch(exact, MET, pl.format("{}, {}", given, every)),
         Branch(True, CANNOT_ASSESS, pl.format("{}; {}", given, lacking), lacking),
-    )  # fmt: skip
+    )
 
 
 def shortest_interval(guideline: Guideline) -> float:

@@ -153,13 +153,23 @@ def _indication() -> list[pl.Expr]:
     verdict = pl.when("given").then("if_given").otherwise("if_absent")
     return decided(
         "indication",
-        Branch(needless, NOT_MET, pl.format("{}, where no prophylaxis is needed", "last_dose"), "given where none is needed"),
-        Branch(c("given").is_null(), CANNOT_ASSESS, pl.format("no dose is known to have been given by closure, and {}", "unseen"), c("unseen")),
+        Branch(
+            needless,
+            NOT_MET,
+            pl.format("{}, where no prophylaxis is needed", "last_dose"),
+            "given where none is needed",
+        ),
+        Branch(
+            c("given").is_null(),
+            CANNOT_ASSESS,
+            pl.format("no dose is known to have been given by closure, and {}", "unseen"),
+            c("unseen"),
+        ),
         Branch(verdict == CANNOT_ASSESS, CANNOT_ASSESS, open_question, unruled),
         Branch(c("given"), MET, "prophylaxis is recommended or accepted, and was given"),
         Branch(verdict == MET, MET, "none is needed, and none was given"),
         Branch(True, NOT_MET, "prophylaxis is needed, and none was given by closure", "omitted"),
-    )  # fmt: skip
+    )
 
 
 def _qualified(guideline: Guideline) -> list[pl.Expr]:

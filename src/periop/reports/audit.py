@@ -14,7 +14,7 @@ from periop.reports.sections import Block, Chart, Figures, Gap, Listing, Notice,
 _COLOURS = dict(zip(map(str, Verdict), (charts.BLUE, charts.RED, charts.PALE, charts.GREY), strict=True))
 _MOST_GROUPS, _MOST_REGIMENS, _MOST_LISTED = 40, 6, 100
 _INTERVALS = (
-    "The share met of those judged, with its 95% interval; n/a counts those that could not be assessed."
+    "The share met of those judged, with its 95% interval; in square brackets, the number not assessed."
 )
 
 c = pl.col
@@ -54,10 +54,10 @@ def groupings(audit: pl.DataFrame, context: Context | None) -> list[str]:
 
 
 def _by_group(rows: pl.DataFrame, by: str) -> Listing:
-    unassessed = pl.when(c("cannot_assess") > 0).then(pl.format("n/a {}", "cannot_assess"))
+    unassessed = pl.when(c("cannot_assess") > 0).then(pl.format("[{}]", "cannot_assess"))
     wide = rows.with_columns(
         total=pl.sum_horizontal("met", "not_met", "not_applicable", "cannot_assess"),
-        cell=pl.concat_str(_with_interval(), unassessed, separator=", ", ignore_nulls=True),
+        cell=pl.concat_str(_with_interval(), unassessed, separator=" ", ignore_nulls=True),
     ).pivot("element", index=[by, "total"], values="cell")
     # Rates are not adjusted for case mix, so the order is by name and never by result.
     shown = (wide.tail(_MOST_GROUPS) if by == "month" else wide.top_k(_MOST_GROUPS, by=["total", by])).sort(
@@ -198,8 +198,8 @@ def _today(audit: pl.DataFrame, context: Context) -> list[Block]:
     if context.coverage.real_dates is False or audit["last_dose"].is_null().all():
         return []
     rows = summaries.still_on_prophylaxis(audit).drop("patient_id")
-    end = context.spans["medications"][1] or context.as_of
-    caption = f"A dose after closure in the 24 hours to {end.astimezone(ZoneInfo(context.zone)):%Y-%m-%d %H:%M}, when the medication records end."
+    end = (context.spans["medications"][1] or context.as_of).astimezone(ZoneInfo(context.zone))
+    caption = f"A dose after closure in the 24 hours to {end:%Y-%m-%d %H:%M}, when the records end."
     cut = f" {_MOST_LISTED} of {len(rows):,} are shown." if len(rows) > _MOST_LISTED else ""
     return [Listing("Still on prophylaxis", rows.head(_MOST_LISTED), caption + cut)]
 
@@ -210,17 +210,19 @@ def sections(audit: pl.DataFrame, context: Context | None = None) -> list[Sectio
     answers = {name.capitalize(): rows[name] for name in (*ELEMENTS, "overall") if name in rows.columns}
     blocks: list[Block] = [
         f"Audited against {', '.join(audit['guideline'].unique(maintain_order=True))}. "
-        "What could not be assessed counts neither for nor against compliance.",
+        "What could not be assessed counts neither for nor against compliance, and no rate is given where "
+        "that is most of the cases.",
         _headlines(audit, survey),
     ]
     if (
         not survey
-        and 2 * (rows["overall"] == Verdict.NOT_MET).sum() > 0
+        and (rows["overall"] == Verdict.NOT_MET).any()
         and (rows["overall"] == Verdict.CANNOT_ASSESS).mean() > 0.2
     ):  # type: ignore[operator]
         blocks.append(
             Notice(
-                "A fault can be proved from less data than compliance can, so with this many cases unassessed these rates may be too low."
+                "A fault can be proved from less data than compliance can. With this many cases unassessed, "
+                "these rates may be too low."
             )
         )
     blocks += [
@@ -240,7 +242,7 @@ def sections(audit: pl.DataFrame, context: Context | None = None) -> list[Sectio
                 Listing(
                     "Excess antibiotic days",
                     excess.head(_MOST_GROUPS),
-                    "Days, or parts of a day, from the guideline's limit to the last dose.",
+                    "Days, or parts of a day, from the limit to the last dose.",
                 ),
                 *_today(audit, context),
             ]

@@ -34,6 +34,7 @@ def _sheets(audit: pl.DataFrame, context: Context | None) -> dict[str, pl.DataFr
         *(["These patients are simulated."] if context and context.simulated else []),
         f"Audited against {', '.join(audit['guideline'].unique(maintain_order=True))}.",
         "Compliance is met divided by met plus not met; lower and upper are its 95% Wilson interval.",
+        "It is left empty where more cases could not be assessed than were judged.",
         "The procedures of one visit to theatre share their verdicts and count once.",
         *(f"Class {name}: {meaning}." for name, meaning in summaries.CLASSES.items()),
         "SP1: no dose after closure. SP2: up to one day. SP3: longer.",

@@ -32,7 +32,7 @@ class Auditing(Shards):
         return self.finish_audit(self.each_shard(self.audit_job(guideline), "Auditing prophylaxis"))
 
     def audit_changes(self, guideline: GuidelineSource) -> pl.DataFrame:
-        """The verdicts that `guideline` would change: `surgery_id`, `element`, `before`, `after`, `reasons`."""
+        """What `guideline` would change: `surgery_id`, `element`, `before`, `after`, `reasons`."""
         jobs = self.audit_job(), self.audit_job(guideline)
         with self.snapshot() as held:
             before, after = (pl.concat(self.each_shard(job, "Auditing prophylaxis", held)) for job in jobs)
@@ -56,7 +56,7 @@ class Auditing(Shards):
         return row, doses
 
     def prophylaxis_due(self, moment: datetime, warning: timedelta = timedelta(minutes=15)) -> pl.DataFrame:
-        """What each operation that is open at `moment` needs. A moment without a zone is in the workspace's."""
+        """What each operation that is open at `moment` needs. A naive moment is in the workspace's zone."""
         with self.snapshot() as held:
             moment = moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(held.zone))
             job = partial(

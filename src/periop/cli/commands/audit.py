@@ -45,12 +45,10 @@ def _print_case(row: "pl.DataFrame", doses: "pl.DataFrame") -> None:
     from periop.cli.terminal import say, show
 
     found = row.row(0, named=True)
-    say(
-        f"{found['surgery_id']}: {found['procedure'] or found['category'] or 'unnamed procedure'}, {found['incision']}"
-    )
-    say(
-        f"Class {found['class'] or 'none'}; overall {found['overall']}; {found['guideline']}, rule {found['rule']}\n"
-    )
+    procedure = found["procedure"] or found["category"] or "unnamed procedure"
+    say(f"{found['surgery_id']}: {procedure}, {found['incision']}")
+    say(f"Guideline {found['guideline']}, rule: {found['rule']}")
+    say(f"Class {found['class'] or 'none'}; overall {found['overall']}\n")
     say(found["reasons"].replace(". ", ".\n"))
     show(doses.select("at", "minutes_from_incision", "drug", "dose_mg", "route", "status", "role", "sure"))
 
