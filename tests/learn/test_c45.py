@@ -131,3 +131,8 @@ def test_spread_subsampling_caps_the_ratio_of_classes():
 @pytest.mark.parametrize(("model", "cases"), [(SmoteC45(), 20), (SpreadSubsampleC45(), 4)], ids=repr)
 def test_the_resampled_trees_grow_on_balanced_classes(model, cases):
     assert [rule.rpartition(" ")[2] for rule in model.fit(*imbalanced()).rules()] == [f"({cases})"] * 2
+
+
+def test_a_column_of_identifiers_past_the_limit_is_named():
+    with pytest.raises(InputError, match='"chart" has 5,001 categories'):
+        C45Classifier().fit(pl.DataFrame({"chart": np.arange(5001).astype(str)}), np.arange(5001) % 2)

@@ -151,6 +151,26 @@ def test_tests_take_the_mean_of_the_well_and_grades_the_median_of_all():
     assert ClinicalImputer().fit_transform(table, [0, 0, 1, 1, 1]).row(4) == (7, 3, "dirty", None)
 
 
+def test_the_well_are_found_whichever_way_their_label_sorts():
+    wbc = np.array([[6], [8], [20], [np.nan]])
+    assert ClinicalImputer().fit_transform(wbc, ["well", "well", "infected", "well"])[3, 0] == 7
+
+
+def test_the_card_lists_a_number_once_when_only_its_absence_matters():
+    random = np.random.default_rng(0)
+    ordered = random.random(400) < 0.5
+    table = pl.DataFrame({"crp": np.where(ordered, random.normal(size=400), np.nan)})
+    score = PointsScore().fit(table, random.random(400) < np.where(ordered, 0.5, 0.05))
+    assert score.card_table().rows() == [("crp", "recorded", 0), ("crp", "missing", -1)]
+
+
+def test_backward_elimination_of_many_terms_keeps_the_causes_and_a_separating_code():
+    X, y = simulated(slopes=[1, -1] + [0] * 50)
+    code = (y == 1) & (np.arange(len(y)) < 50)
+    kept = BackwardElimination(0.001).fit(np.column_stack([X, code]), y).get_support(indices=True)
+    assert list(kept) == [0, 1, 52]
+
+
 def test_the_lasso_agrees_with_statsmodels_at_a_given_penalty():
     X, y = simulated()
     X = stats.zscore(X)

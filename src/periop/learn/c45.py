@@ -11,6 +11,8 @@ from periop.learn import c45_tree
 from periop.learn.c45_tree import Tree
 from periop.learn.features import TableClassifier
 
+MOST_CATEGORIES = 5_000
+
 
 class TreeClassifier(TableClassifier):
     """A classifier made of C4.5 trees."""
@@ -23,12 +25,16 @@ class TreeClassifier(TableClassifier):
     def _tree(self, values: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Tree:
         if not (0 < self.confidence <= 0.5 and self.min_cases > 0):
             raise InputError("C4.5 needs a confidence above 0 and at most 0.5, and min_cases above 0.")
+        sizes = self.columns_.sizes
+        if sizes.max() > MOST_CATEGORIES:
+            raise InputError(
+                f'Column "{self.columns_.names[sizes.argmax()]}" has {sizes.max():,} categories, and C4.5 takes '
+                f"{MOST_CATEGORIES:,}. Group them, or leave the column out."
+            )
         used = weights > 0
         by_column = _by_column(values) if used.all() else _by_column(values.T.compress(used, axis=1).T)
         labels, weights = labels[used].astype(np.int32), weights[used]
-        tree = c45_tree.grow(
-            by_column, self.columns_.sizes, labels, weights, len(self.classes_), float(self.min_cases)
-        )
+        tree = c45_tree.grow(by_column, sizes, labels, weights, len(self.classes_), float(self.min_cases))
         if self.prune:
             c45_tree.prune(tree, by_column, labels, weights, float(self.confidence), self.subtree_raising)
         return c45_tree.compact(tree)

@@ -122,12 +122,7 @@ def best_test(
     counts: np.ndarray,
 ) -> tuple[int, float]:
     """The column (-1 for none) and threshold of best gain ratio, among tests of at least average gain."""
-    total, classes, number = 0.0, 0, 0
-    for count in counts:
-        total += count
-        classes += count > TIE
-    if classes < 2 or total < 2 * least - TIE:
-        return -1, np.nan
+    total, number = counts.sum(), 0
     for at in range(len(rows)):
         by_row[rows[at]] = weights[at]
     tests, gains, counted = np.empty((len(sizes), 3)), 0.0, 0

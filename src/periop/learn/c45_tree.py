@@ -39,11 +39,11 @@ def grow(
     table = wholes * np.log2(np.maximum(wholes, 1))
     setting = values, sizes, averaged, labels, least, table, np.empty(len(labels))
 
-    tests, counts = {}, [np.bincount(labels, weights, classes)]
-    waiting = [(0, np.arange(len(labels), dtype=np.int32), weights, orders.ravel())]
+    tests, counts, nodes = {}, [np.bincount(labels, weights, classes)[None]], 1
+    waiting = [(0, np.arange(len(labels), dtype=np.int32), weights, orders.ravel(), counts[0][0])]
     while waiting:
-        node, rows, weights, orders = waiting.pop()
-        column, threshold = best_test(*setting, rows, weights, orders, counts[node])
+        node, rows, weights, orders, own_counts = waiting.pop()
+        column, threshold = best_test(*setting, rows, weights, orders, own_counts)
         if column < 0:
             continue
         if column in ordered:  # A threshold is the largest training value that does not pass the midpoint.
@@ -53,14 +53,21 @@ def grow(
             values[column], threshold, branches, labels, classes, rows, weights
         )
         orders = divide_orders(values[column], threshold, bounds, orders, len(numeric))
-        tests[node], starts = (column, threshold, len(counts), branches), bounds.tolist()
-        for branch, (start, end) in enumerate(pairwise(starts)):
-            if end - start > 1:
+        for branch, ((start, end), cases) in enumerate(
+            zip(pairwise(bounds.tolist()), divided.tolist(), strict=True)
+        ):
+            if (total := sum(cases)) > 2 * least - TIE and total > max(cases) + TIE:
                 own_orders = orders[start * len(numeric) : end * len(numeric)]
-                waiting.append((len(counts) + branch, rows[start:end], weights[start:end], own_orders))
-        counts.extend(divided)
-    nodes = zip(*(tests.get(node, (-1, np.nan, 0, 0)) for node in range(len(counts))), strict=True)
-    tree = Tree._make([*map(np.array, nodes), np.array(counts)])
+                waiting.append(
+                    (nodes + branch, rows[start:end], weights[start:end], own_orders, divided[branch])
+                )
+        tests[node] = column, threshold, nodes, branches
+        counts.append(divided)
+        nodes += branches
+    fields = np.tile([-1, np.nan, 0, 0], (nodes, 1))
+    fields[list(tests)] = np.reshape(list(tests.values()), (-1, 4))
+    columns, first_children, branch_counts = (fields[:, at].astype(np.int64) for at in (0, 2, 3))
+    tree = Tree(columns, fields[:, 1].copy(), first_children, branch_counts, np.concatenate(counts))
     _collapse(tree)
     return tree
 

@@ -208,7 +208,7 @@ class DensityLogisticRegression(TableClassifier):
                 smoother.tables[smoother.choice].reshape(-1, self.cv).mean(axis=1),
                 smoother.counts.sum(axis=(1, 2)),
             )
-            importances.append(abs(slope) * np.sqrt(np.cov(held_out, aweights=counts, ddof=0)))
+            importances.append(abs(slope) * float(np.cov(held_out, aweights=counts, ddof=0)) ** 0.5)
         return (
             weights.intercept,
             weights.slopes,

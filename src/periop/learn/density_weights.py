@@ -33,7 +33,8 @@ class Weights:
 
     def loss(self) -> float:
         return (
-            deviance(self.log_odds, self.events, self.cases) + self.precision * self.slopes @ self.slopes
+            deviance(self.log_odds, self.events, self.cases)
+            + self.precision * float(self.slopes @ self.slopes)
         ) / 2
 
     def derivatives(self) -> tuple[np.ndarray, np.ndarray]:

@@ -67,9 +67,14 @@ class Encoder(TransformerMixin, TableEstimator):
         self.fills_ = table[:, 2] if self.impute else np.full(len(table), np.nan)
         self.centres_, self.scales_ = np.zeros(len(table)), np.ones(len(table))
         if self.scale:
-            matrix = np.ma.masked_invalid(self.encode(values), copy=False)
-            centres = np.ma.average(matrix, axis=0, weights=weights).filled(0)
-            spread = np.ma.average((matrix - centres) ** 2, axis=0, weights=weights).filled(0) ** 0.5
+            matrix = self.encode(values)
+            gaps = np.isnan(matrix)
+            matrix[gaps] = 0
+            known = np.maximum(np.einsum("i,ij", weights, ~gaps), 1e-300)
+            centres = weights @ matrix / known
+            matrix -= centres
+            matrix[gaps] = 0
+            spread = np.sqrt(weights @ matrix**2 / known)
             self.centres_, self.scales_ = centres, np.where(spread > 1e-12 * np.abs(centres), spread, 1)
         return self
 

@@ -180,4 +180,7 @@ class TunedForest(TableClassifier):
         values = self._read_columns(X)
         rows = by_row(self.encoder_.design(values))
         trees = [Tree(*arrays) for arrays in self.trees_]
-        return sum(tree.shares[leaves(tree, rows)] for tree in trees) / len(trees)
+        votes = np.zeros((rows.shape[0], len(self.classes_)))
+        for tree in trees:
+            votes += tree.shares[leaves(tree, rows)]
+        return votes / len(trees)

@@ -15,8 +15,13 @@ from periop.learn.features import TableEstimator
 GRADES = ("asa", "wound_class")
 
 
+def without_event(classes: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The rows labelled 0 or False. Other labels do not say which is the event, so the commonest is not."""
+    return labels == (0 if classes[0] == 0 else np.bincount(labels, weights).argmax())
+
+
 def clinical_fills(
-    columns: Columns, values: np.ndarray, labels: np.ndarray, weights: np.ndarray, median: Sequence[str]
+    columns: Columns, values: np.ndarray, well: np.ndarray, weights: np.ndarray, median: Sequence[str]
 ) -> np.ndarray:
     """The value that fills each column's gaps; NaN where they stay."""
     fills = np.full(len(columns.names), np.nan)
@@ -29,14 +34,13 @@ def clinical_fills(
             middle = weighted_median(column[seen], weights[seen])
             fills[at] = np.floor(middle) if size else middle
         elif not size:
-            well = seen & (labels == 0)
-            rows = well if well.any() else seen
+            rows = seen & well if (seen & well).any() else seen
             fills[at] = np.average(column[rows], weights=weights[rows])
     return fills
 
 
 class ClinicalImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
-    """Fills a number with its mean in training patients of the first class, those without the event.
+    """Fills a number with its mean in the training patients who had no event.
 
     Columns named in `median` are taken to be missing at random, and get the median of all patients. Other
     text columns keep their gaps. `transform` never sees a label.
@@ -52,7 +56,9 @@ class ClinicalImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         values, labels, weights = self._training(X, y, sample_weight)
-        self.fills_ = clinical_fills(self.columns_, values, labels, weights, self.median)
+        self.fills_ = clinical_fills(
+            self.columns_, values, without_event(self.classes_, labels, weights), weights, self.median
+        )
         return self
 
     def transform(self, X: Any) -> Any:

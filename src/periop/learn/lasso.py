@@ -10,7 +10,7 @@ from sklearn.linear_model import lasso_path
 from periop.errors import InputError
 from periop.learn.encoding import Encoder
 from periop.learn.folds import inner_splits
-from periop.learn.imputation import GRADES, clinical_fills
+from periop.learn.imputation import GRADES, clinical_fills, without_event
 from periop.learn.likelihood import LinearOdds, deviance
 from periop.learn.selection import check_alpha, eliminate_backward, pc_simple
 
@@ -149,7 +149,8 @@ class ScreenedLasso(LassoLogistic):
         self, values: np.ndarray, events: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         check_alpha(self.alpha)
-        self.fills_ = clinical_fills(self.columns_, values, events, weights, self.median)
+        well = without_event(self.classes_, events, weights)
+        self.fills_ = clinical_fills(self.columns_, values, well, weights, self.median)
         values = self._filled(values)
         self.encoder_ = Encoder(indicators=False, drop_first=True).learn(self.columns_, values, weights)
         design = self.encoder_.encode(values)

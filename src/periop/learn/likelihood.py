@@ -50,10 +50,12 @@ def fit_logistic(
 
     beta = np.zeros(design.shape[1])
     beta[0] = logit(np.average(events, weights=weights))
-    if start is not None:
-        beta = np.r_[start[0] + centres @ start[1:], start[1:] * np.nan_to_num(spreads[1:], posinf=0)]
     log_odds = design @ beta
     loss = deviance(log_odds, events, weights)
+    if start is not None:
+        given = np.r_[start[0] + centres @ start[1:], start[1:] * np.nan_to_num(spreads[1:], posinf=0)]
+        if (given_loss := deviance(design @ given, events, weights)) < loss:
+            beta, log_odds, loss = given, design @ given, given_loss
     for _ in range(100):
         risk = expit(log_odds)
         rooted = design * np.sqrt(weights * risk * (1 - risk))[:, None]

@@ -39,42 +39,37 @@ class PointsScore(StepwiseLogistic):
             raise InputError("A points score needs at least 2 bands and a unit above 0.")
         values, events, weights = self._training(X, y, sample_weight)
         self._fit_terms(values, events, weights)
-        self.inputs_ = np.flatnonzero(self.support_)
-        self.cuts_, self.levels_, distances = [], [], []
-        for source, column in zip(self.inputs_, dense(values[:, self.inputs_]).T, strict=True):
-            cuts, typical, names = self._levels(source, column, weights)
+        inputs, cuts, distances = np.flatnonzero(self.support_), [], []
+        for source, column in zip(inputs, dense(values[:, inputs]).T, strict=True):
+            starts, typical = self._levels(int(source), column, weights)
             cases = np.full((len(typical) + 1, self.n_features_in_), np.nan)
             cases[:-1, source] = typical
             log_odds = self._log_odds(cases)
-            base = (
-                0
-                if len(typical) <= 2 and self.columns_.categories[source] is None
-                else log_odds[:-1].argmin()
-            )
-            distances.append(log_odds - log_odds[base])
-            self.cuts_.append(cuts)
-            self.levels_.append([*names, "missing"])
-        sizes = np.abs(np.concatenate([[0.0], *(distance[:-1] for distance in distances)]))
-        sizes = sizes[sizes > 1e-9]
-        self.unit_ = self.unit or (max(sizes.min(), sizes.max() / MOST_POINTS) if len(sizes) else 1.0)
-        self.points_ = [np.rint(distance / self.unit_).astype(np.int64) for distance in distances]
+            from_first = len(typical) <= 2 and self.columns_.categories[source] is None
+            distances.append(log_odds - log_odds[0 if from_first else log_odds[:-1].argmin()])
+            cuts.append(starts)
+        self.unit_ = self.unit or _smallest_step(distances)
+        self.inputs_: list[int] = []
+        self.cuts_: list[np.ndarray] = []
+        self.points_: list[np.ndarray] = []
+        self.levels_: list[list[str]] = []
+        for source, starts, distance in zip(inputs.tolist(), cuts, distances, strict=True):
+            column = dense(values[:, [source]])
+            flag = np.isin(column[~np.isnan(column)], [0, 1]).all()
+            self._add_to_card(source, starts, np.rint(distance / self.unit_).astype(np.int64), bool(flag))
         totals = self._totals(values)
         self.line_ = finite_fit(totals[:, None].astype(float), events, weights).coefficients
         self.totals_ = [int(totals.min()), int(totals.max())]
         return self
 
-    def _levels(
-        self, source: int, column: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, list[str]]:
-        """Where each level but the first starts, the value that stands for each, and their names."""
+    def _levels(self, source: int, column: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where each level but the first starts, and the value that stands for each."""
         if categories := self.columns_.categories[source]:
             codes = np.arange(len(categories), dtype=float)
-            return codes[1:], codes, list(categories)
+            return codes[1:], codes
         seen = ~np.isnan(column) & (weights > 0)
         known, weights = column[seen], weights[seen]
         distinct = np.unique(known)
-        if distinct.tolist() == [0, 1]:
-            return np.array([0.5]), distinct, ["no", "yes"]
         cuts = distinct[1:]
         if len(distinct) > self.bands:
             # Equal steps over the central range, as equal counts would hide the tails where the risk lies.
@@ -85,11 +80,21 @@ class PointsScore(StepwiseLogistic):
             below, first = np.unique(distinct.searchsorted(cuts), return_index=True)
             cuts = cuts[first[(below > 0) & (below < len(distinct))]]
         band = cuts.searchsorted(known, "right")
-        typical = np.bincount(band, known * weights) / np.bincount(band, weights)
-        if not len(cuts):
-            return cuts, typical, ["recorded"]
-        between = [f"{start:.10g} to under {end:.10g}" for start, end in pairwise(cuts)]
-        return cuts, typical, [f"under {cuts[0]:.10g}", *between, f"{cuts[-1]:.10g} or more"]
+        return cuts, np.bincount(band, known * weights) / np.bincount(band, weights)
+
+    def _add_to_card(self, source: int, cuts: np.ndarray, points: np.ndarray, flag: bool) -> None:
+        """Lists an input that earns points. Neighbouring bands of equal worth become one."""
+        if not points.any():
+            return
+        names = self.columns_.categories[source]
+        if not names:
+            steps = np.diff(points[:-1]) != 0
+            cuts, points = cuts[steps], points[np.r_[True, steps, True]]
+            names = ("no", "yes") if flag and len(cuts) else _band_names(cuts)
+        self.inputs_.append(source)
+        self.cuts_.append(cuts)
+        self.points_.append(points)
+        self.levels_.append([*names, "missing"])
 
     def _totals(self, values: Any) -> np.ndarray:
         totals = np.zeros(values.shape[0], np.int64)
@@ -130,3 +135,18 @@ class PointsScore(StepwiseLogistic):
             ]
         risks = (f"{total:>5}  {risk:6.1%}" for total, risk in self.risk_table().iter_rows())
         return "\n".join([*(lines or ["No input earns points."]), "", "Total    Risk", *risks])
+
+
+def _band_names(cuts: np.ndarray) -> tuple[str, ...]:
+    if not len(cuts):
+        return ("recorded",)
+    between = [f"{start:.10g} to under {end:.10g}" for start, end in pairwise(cuts)]
+    return (f"under {cuts[0]:.10g}", *between, f"{cuts[-1]:.10g} or more")
+
+
+def _smallest_step(distances: list[np.ndarray]) -> float:
+    """A missing value, often a mere imputation, sets the unit only if its input has no other level."""
+    own = [distance[:-1] if np.abs(distance[:-1]).max() > 1e-9 else distance for distance in distances]
+    sizes = np.abs(np.concatenate([[0.0], *own]))
+    sizes = sizes[sizes > 1e-9]
+    return float(max(sizes.min(), sizes.max() / MOST_POINTS)) if len(sizes) else 1.0

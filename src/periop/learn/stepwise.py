@@ -13,6 +13,9 @@ from periop.learn.encoding import Encoder, dense
 from periop.learn.likelihood import Fit, LinearOdds, finite_fit, fit_logistic
 
 SHORTLIST = 10
+"""Moves that are fitted and compared at each step."""
+LARGE_MODEL = 40
+"""Above this many terms, the first move that helps is taken."""
 
 
 class TermSearch:
@@ -27,6 +30,7 @@ class TermSearch:
     ) -> None:
         self.design, self.events, self.weights, self.price = design, events, weights, price
         self.chosen = list(chosen)
+        self.defended = np.zeros(design.shape[1], bool)  # A term that survived a test is tried last.
         self.fit = self._fitted(self.chosen, None)
 
     def add(self) -> bool:
@@ -45,24 +49,24 @@ class TermSearch:
 
     def drop(self) -> bool:
         wald = self.fit.coefficients[1:] ** 2 / np.maximum(self.fit.covariance.diagonal()[1:], 1e-300)
-        doubtful = [at for at in np.argsort(wald) if wald[at] < 3 * self.price]
+        doubtful = [at for at in np.lexsort([wald, self.defended[self.chosen]]) if wald[at] < 3 * self.price]
         return self._move((self.chosen[:at] + self.chosen[at + 1 :], self._without(at)) for at in doubtful)
 
-    def _without(self, at: int) -> np.ndarray | None:
+    def _without(self, at: int) -> np.ndarray:
         """A start for the fit without one term, from the quadratic approximation."""
-        if self.fit.separated:
-            return None
         beta, linked = self.fit.coefficients, self.fit.covariance[at + 1]
         return np.delete(beta - linked * beta[at + 1] / max(linked[at + 1], 1e-300), at + 1)
 
     def _move(self, moves: Iterable[tuple[list[int], np.ndarray | None]]) -> bool:
         moves = iter(moves)
-        while shortlist := list(islice(moves, SHORTLIST)):
+        while shortlist := list(islice(moves, 1 if len(self.chosen) > LARGE_MODEL else SHORTLIST)):
             fits = [(terms, self._fitted(terms, start)) for terms, start in shortlist]
             terms, fit = min(fits, key=lambda tried: round(tried[1].deviance, 6))
             if fit.deviance + self.price * (len(terms) - len(self.chosen)) < self.fit.deviance - 1e-6:
                 self.chosen, self.fit = terms, fit
                 return True
+            for terms, _ in fits:
+                self.defended[list(set(self.chosen) - set(terms))] = True
         return False
 
     def _fitted(self, terms: list[int], start: np.ndarray | None) -> Fit:
