@@ -1,0 +1,57 @@
+"""What a finding can be about, what can be said of it, and where it can be."""
+
+CONCEPTS = {
+    "pus": "pus",
+    "abscess": "abscess",
+    "collection": "fluid collection",
+    "dehiscence": "dehiscence",
+    "wound_opened": "wound opened",
+    "redness": "redness",
+    "heat": "heat",
+    "swelling": "swelling",
+    "pain": "pain or tenderness",
+    "fever": "fever",
+    "leak": "leak or fistula",
+    "sinus_tract": "sinus tract",
+    "ssi": "surgical site infection",
+    "wound_antibiotics": "antibiotics for the wound",
+    "drainage": "drainage",
+    "infection": "infection, place not stated",
+    "peritonitis": "peritonitis",
+    "stitch_abscess": "stitch abscess",
+    "cellulitis": "cellulitis",
+    "seroma": "seroma",
+    "haematoma": "haematoma",
+    "pin_site_infection": "pin, stab or drain site infection",
+    "phlegmon": "phlegmon",
+    "feculent_peritonitis": "feculent peritonitis",
+    "ruptured_appendix": "ruptured appendix",
+    "urinary_infection": "urinary infection",
+    "chest_infection": "chest infection",
+    "line_infection": "line infection",
+    "other_infection": "infection elsewhere",
+}
+"""Each concept, and how to name it to a reader."""
+
+PATOS_CONCEPTS = ("pus", "abscess", "phlegmon", "feculent_peritonitis", "ruptured_appendix")
+"""In an operative note, these show infection present at the time of surgery (NHSN, chapter 9)."""
+
+PARTS = ("colour", "consistency", "fluid", "antibiotic", "ignore")
+"""Terms that are findings only in company, or never."""
+
+TERM_KINDS = (*CONCEPTS, *PARTS)
+CODE = {kind: code for code, kind in enumerate(TERM_KINDS)}
+
+FLAGS = ("negated", "uncertain", "hypothetical", "historical", "other_person")
+
+SITES = ("unstated", "wound", "organ_space", "elsewhere", "excluded")
+UNSTATED, WOUND, ORGAN_SPACE, ELSEWHERE, EXCLUDED = range(len(SITES))
+PLACE_KINDS = ("body", *SITES[1:], "not_a_place")
+"""A `body` word, such as "leg", may or may not be the operated part: it leaves the site unstated."""
+
+CUE_KINDS = (
+    *(f"{flag}{reach}" for flag in FLAGS for reach in ("", "_near", "_after", "_heading")),
+    *("heading", "not_a_cue", "contrast", "ends_negation", "present", "statement", "describes"),
+    *("and", "or", "filler", "answer_no", "answer_yes", "answer_unknown", "healthy"),
+    *("thermometer", "celsius", "fahrenheit", "purpose", "not_treatment"),
+)

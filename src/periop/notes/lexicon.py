@@ -1,0 +1,142 @@
+"""The word lists of a language, with a site's additions, compiled for matching."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache, lru_cache
+from importlib.resources import files
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from periop.errors import InputError
+from periop.notes.concepts import CODE, CUE_KINDS, PLACE_KINDS, TERM_KINDS
+from periop.notes.phrases import Phrases
+
+LANGUAGES = ("en", "pt")
+TAUGHT_KINDS = ("notes", *(f"notes_{language}" for language in LANGUAGES))
+MEANINGS = (*TERM_KINDS, *PLACE_KINDS, *CUE_KINDS)
+BIT = {kind: 1 << position for position, kind in enumerate(CUE_KINDS)}
+
+Taught = Mapping[str, Mapping[str, str]]
+_Additions = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Terms:
+    phrases: Phrases
+    text: np.ndarray
+    kind: np.ndarray
+    absent: np.ndarray
+    """The word denies itself, as "afebrile" does."""
+    needs_wound: np.ndarray
+    """The word counts only when said of the wound, as "open" does."""
+    clinical: bool = True
+    """False for a caller's own list, whose phrases are reported just as they are."""
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    terms: Terms
+    cues: Phrases
+    cue_text: np.ndarray
+    cue_kinds: np.ndarray
+    places: Phrases
+    place_kind: np.ndarray
+
+
+def lexicon(language: str, terms: Sequence[str] | None = None, taught: Taught | None = None) -> Lexicon:
+    if language not in LANGUAGES:
+        raise InputError(f'Notes can be read in "en" or "pt", not {language!r}.')
+    whole = _compiled(language, additions(taught, language))
+    if terms is None:
+        return whole
+    if isinstance(terms, str) or not all(isinstance(term, str) and term.strip() for term in terms):
+        raise InputError("`terms` must be a list of phrases, none of them empty.")
+    return Lexicon(**vars(whole) | {"terms": _own_terms(tuple(terms))})
+
+
+def additions(taught: Taught | None, language: str) -> _Additions:
+    """A site's phrases for one language, each with its meaning."""
+    if not taught:
+        return ()
+    check_taught(taught)
+    return tuple({**taught.get("notes", {}), **taught.get(f"notes_{language}", {})}.items())
+
+
+def check_taught(taught: Taught) -> None:
+    """Refuse a site's phrase that is empty, or whose meaning is unknown."""
+    for section, phrases in taught.items():
+        if not section.startswith("note"):
+            continue
+        if section not in TAUGHT_KINDS or not isinstance(phrases, Mapping):
+            raise InputError(f"Phrases for notes go under [{'], ['.join(TAUGHT_KINDS)}], not [{section}].")
+        for phrase, meaning in phrases.items():
+            if not phrase.strip(" _'\""):
+                raise InputError(f"[{section}] has an empty phrase.")
+            if meaning not in MEANINGS:
+                close = get_close_matches(str(meaning), MEANINGS, n=1)
+                hint = f'Did you mean "{close[0]}"?' if close else "`periop notes --meanings` lists them."
+                raise InputError(f'[{section}] "{phrase}": {meaning!r} is not a known meaning. {hint}')
+
+
+def expanded(patterns: Iterable[str]) -> list[str]:
+    """Every phrase that the patterns spell: "{wound|} pain{s|}" is four."""
+    return [
+        " ".join("".join(choice).split())
+        for pattern in patterns
+        for choice in product(*(part.split("|") for part in re.split("[{}]", pattern)))
+    ]
+
+
+@cache
+def word_lists(language: str) -> dict[str, dict[str, list[str]]]:
+    """The built-in phrases: section, then kind."""
+    sections: dict[str, Any] = {}
+    for part in ("terms", "cues"):
+        path = files("periop.notes") / "lexicons" / f"{language}-{part}.toml"
+        sections |= tomllib.loads(path.read_text("utf-8"))
+    return {
+        section: {kind: expanded(patterns) for kind, patterns in kinds.items()}
+        for section, kinds in sections.items()
+    }
+
+
+@lru_cache(maxsize=8)
+def _compiled(language: str, added: _Additions) -> Lexicon:
+    lists = word_lists(language)
+
+    def listed(kinds: Sequence[str], *sections: str) -> list[tuple[str, str, str]]:
+        # The site's phrases come first, and the first of two alike wins.
+        return [(phrase, kind, "site") for phrase, kind in added if kind in kinds] + [
+            (phrase, kind, section)
+            for section in sections
+            for kind, phrases in lists[section].items()
+            for phrase in phrases
+        ]
+
+    text, kinds, sections = zip(*listed(TERM_KINDS, "terms", "absent", "at_the_wound"), strict=True)
+    terms = Terms(
+        Phrases(text),
+        np.array(text, object),
+        np.array([CODE[kind] for kind in kinds]),
+        np.array(sections) == "absent",
+        np.array(sections) == "at_the_wound",
+    )
+    cue_text, kinds, sections = zip(*listed(CUE_KINDS, "cues"), strict=True)
+    cues, bits = Phrases(cue_text), [0] * len(cue_text)
+    for entry, kind, section in zip(cues.entries, kinds, sections, strict=True):
+        if section == sections[entry]:
+            bits[entry] |= BIT[kind]
+    text, kinds, _ = zip(*listed(PLACE_KINDS, "places"), strict=True)
+    place_kind = np.array([PLACE_KINDS.index(kind) for kind in kinds])
+    return Lexicon(terms, cues, np.array(cue_text, object), np.array(bits), Phrases(text), place_kind)
+
+
+@lru_cache(maxsize=8)
+def _own_terms(terms: tuple[str, ...]) -> Terms:
+    never = np.zeros(len(terms), bool)
+    return Terms(Phrases(terms), np.array(terms, object), np.full(len(terms), -1), never, never, False)

@@ -1,0 +1,86 @@
+"""Where on the patient a finding is: at the wound, in the operated space, or elsewhere."""
+
+from functools import cached_property
+
+import numpy as np
+
+from periop.notes.concepts import EXCLUDED, PLACE_KINDS, UNSTATED, WOUND
+from periop.notes.layout import Layout
+from periop.notes.passage import Marks
+from periop.notes.tokens import LINE
+
+_FAR = 12
+"""Content words beyond which a place says nothing of a finding."""
+
+
+class Places:
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.passage = layout, layout.passage
+        p = self.passage
+        found = p.lexicon.places.find(p.tokens, p.barriers)
+        found = found[p.lexicon.place_kind[found.entry] != PLACE_KINDS.index("not_a_place")]
+        kind = p.lexicon.place_kind[found.entry]
+        # In "knee incision" and "ferida do joelho" the knee only says which wound.
+        left, right = found.last[:-1], found.first[1:]
+        breaks = Marks(~p.is_word | p.in_term | p.cue("and", "or").where | layout.sentences.where)
+        linked = (p.words_between(left, right) <= 0) & (breaks.upto(right - 1) <= left)
+        linked &= ~layout.sentences.where[right]
+        part = kind != EXCLUDED
+        kind[:-1][linked & (right == left + 1) & (kind[1:] == WOUND) & part[:-1]] = WOUND
+        kind[1:][linked & (kind[:-1] == WOUND) & part[1:]] = WOUND
+        self.marks = Marks(p.spread(found.first))
+        self.kind = p.spread(found.first, kind)
+        self.last = p.spread(found.first, found.last)
+
+    def is_wound(self, tokens: np.ndarray) -> np.ndarray:
+        return self.kind[tokens] == WOUND
+
+    @cached_property
+    def wound_subjects(self) -> np.ndarray:
+        """Tokens that are a word for the wound, or stand just before one, as in "The wound is"."""
+        wound = (self.kind == WOUND) & ~self.passage.in_term
+        wound[:-1] |= wound[1:] & self.passage.cue("filler").where[:-1]
+        return wound
+
+    def nearest(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+        """The token of the place that each finding's own sentence gives it, or -1."""
+        p, layout = self.passage, self.layout
+        before, after = self.marks.upto(last), self.marks.after(last)
+        back = p.words_between(self.last[before], first)
+        ahead = p.words_between(last, after)
+        pauses = Marks(p.sign(",;:").where | p.cue("and", "contrast").where)
+        has_before = (before >= layout.start(first)) & (back <= _FAR)
+        has_after = (after < layout.stop(last)) & (ahead <= _FAR)
+        # Past a comma, a place belongs to a finding only at the end of a list: "pus and pain at the wound".
+        ends_list = (
+            (ahead == 0)
+            & p.is_cue(after - 1, "filler")
+            & p.in_term[Marks(p.is_content | p.in_term | pauses.where).before(after)]
+        )
+        ends_list &= p.cue("statement").after(pauses.after(last)) > after
+        has_after &= (pauses.after(last) > after) | ends_list
+        adjoins = self.last[before] >= first - 1
+        same_clause = pauses.before(first) < before
+        prefer_before = has_before & (~has_after | adjoins | (same_clause & (back < ahead)))
+        return np.where(prefer_before, before, np.where(has_after, after, -1))
+
+    def sites(self, first: np.ndarray, last: np.ndarray, carries: np.ndarray, sore: np.ndarray) -> np.ndarray:
+        """Each finding's site, from its sentence or else its heading.
+
+        Findings marked `carries` may also take the wound from the sentence before. Those marked `sore`
+        never take it from across a word such as "clean": "incision clean, pain 3/10".
+        """
+        p, layout = self.passage, self.layout
+        place = self.nearest(first, last)
+        healthy = p.cue("healthy").before(first)
+        turned = p.cue("contrast").before(first) > healthy
+        site = np.where(sore & (place < healthy) & ~turned, UNSTATED, self.kind[place])
+        heading = layout.heading_over(first)
+        titled = self.marks.upto(heading)
+        under = (place < 0) & (heading >= 0) & (titled >= layout.start(heading))
+        site = np.where(under, self.kind[titled], site)
+        start = layout.start(first)
+        previous = self.marks.before(start)
+        follows = (previous >= layout.sentences.before(start)) & (p.tokens.gap[start] <= LINE)
+        follows &= layout.headings.before(first) < start
+        return np.where(carries & (place < 0) & ~under & follows & self.is_wound(previous), WOUND, site)

@@ -1,0 +1,184 @@
+"""Findings with their context, from one note or many."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from periop.errors import InputError
+from periop.notes import clinical
+from periop.notes.concepts import FLAGS, SITES, TERM_KINDS
+from periop.notes.copied import copied
+from periop.notes.layout import Layout
+from periop.notes.lexicon import Lexicon, Taught, lexicon
+from periop.notes.passage import Passage
+from periop.notes.places import Places
+from periop.notes.scope import Scope
+
+LONGEST_NOTE = 16_000_000
+"""In characters."""
+_BATCH = 400_000
+"""Characters read at a time: enough to spread the cost of each step, few enough to stay in cache."""
+_CONTEXT = 60
+"""Tokens of a run-on sentence kept on each side of a finding."""
+
+_NAMES, _SITES = np.array(TERM_KINDS, object), np.array(SITES, object)
+_SCHEMA = pl.Schema(
+    {
+        "note": pl.UInt32(),
+        "concept": pl.String(),
+        "start": pl.Int64(),
+        "end": pl.Int64(),
+        "cue": pl.String(),
+        **dict.fromkeys((*FLAGS, "affirmed"), pl.Boolean()),
+        "site": pl.String(),
+        "sentence_start": pl.Int64(),
+        "sentence_end": pl.Int64(),
+        "fingerprint": pl.UInt64(),
+        "words": pl.Int64(),
+    }
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    concept: str
+    start: int
+    end: int
+    """`text[start:end]` is the phrase."""
+    cue: str | None
+    """The cue behind the first flag that is set."""
+    negated: bool
+    uncertain: bool
+    hypothetical: bool
+    historical: bool
+    other_person: bool
+    affirmed: bool
+    """No flag is set."""
+    site: str
+    sentence_start: int
+    sentence_end: int
+
+
+def findings(
+    text: str | None,
+    language: str = "en",
+    terms: Sequence[str] | None = None,
+    *,
+    taught: Taught | None = None,
+) -> list[Finding]:
+    """The findings of one note, in order. `terms`, a list of phrases, replaces the lexicon."""
+    columns = _read(_checked([text]), lexicon(language, terms, taught))
+    if not columns:
+        return []
+    return [Finding(*row) for row in zip(*(columns[f.name].tolist() for f in fields(Finding)), strict=True)]
+
+
+def find_all(
+    texts: Sequence[str | None] | pl.Series,
+    language: str | Sequence[str] | pl.Series = "en",
+    terms: Sequence[str] | None = None,
+    *,
+    taught: Taught | None = None,
+    patients: Sequence[Any] | pl.Series | None = None,
+    order: Sequence[Any] | pl.Series | None = None,
+) -> pl.DataFrame:
+    """The findings of many notes, a row each, where `note` is the position in `texts`.
+
+    `language` is one for all, or one a note. Given each note's patient, and its time in `order` if the
+    notes are not in order already, `copied` marks findings carried forward from an earlier note.
+    """
+    if isinstance(texts, str):
+        raise InputError("`find_all` takes a list of notes. For one note, use `findings`.")
+    notes = _checked(list(texts))
+    languages = [language] * len(notes) if isinstance(language, str) else list(language)
+    for name, values in (("language", languages), ("patients", patients), ("order", order)):
+        if values is not None and len(values) != len(notes):
+            raise InputError(f"`{name}` has {len(values)} values for {len(notes)} notes.")
+    parts = [_SCHEMA.to_frame()]
+    for each in {language} if isinstance(language, str) else set(languages):
+        words = lexicon(each, terms, taught)
+        for batch in _batches([at for at, written in enumerate(languages) if written == each], notes):
+            if columns := _read([notes[at] for at in batch], words):
+                columns["note"] = np.array(batch)[columns["note"]]
+                lists = {k: v.tolist() if v.dtype == object else v for k, v in columns.items()}
+                parts.append(pl.DataFrame({name: lists[name] for name in _SCHEMA}, _SCHEMA))
+    found = pl.concat(parts, rechunk=True).sort("note", maintain_order=True)
+    repeats = pl.lit(False) if patients is None or found.is_empty() else copied(found, patients, order)
+    return found.drop("fingerprint", "words").with_columns(copied=repeats)
+
+
+def _checked(texts: list[Any]) -> list[str]:
+    for position, text in enumerate(texts):
+        if text is None or text != text:  # A missing value, as Polars or pandas gives it.
+            texts[position] = ""
+        elif not isinstance(text, str):
+            raise InputError(f"Note {position} is {type(text).__name__}, not text.")
+        elif len(text) > LONGEST_NOTE:
+            raise InputError(f"Note {position} has {len(text):,} characters; the limit is {LONGEST_NOTE:,}.")
+    return texts
+
+
+def _batches(positions: list[int], notes: list[str]) -> Iterator[list[int]]:
+    batch, size = [], 0
+    for position in positions:
+        batch.append(position)
+        size += len(notes[position])
+        if size >= _BATCH:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _read(texts: list[str], words: Lexicon) -> dict[str, np.ndarray]:
+    """One column a field, or nothing where no term matched."""
+    passage = Passage(texts, words)
+    tokens, terms = passage.tokens, words.terms
+    if not len(passage.terms.first) and not (terms.clinical and tokens.value.any()):
+        return {}
+    layout = Layout(passage)
+    places = Places(layout)
+    found = clinical.mentions(layout, places)
+    first, last = found.first, found.last
+    cues = Scope(layout, places, first, last).cues()
+    flags = {flag: cue >= 0 for flag, cue in cues.items()}
+    cue = np.full(len(first), None, object)
+    for flag in reversed(FLAGS):
+        cue[flags[flag]] = passage.cue_text(cues[flag][flags[flag]])
+    absent = terms.absent[found.entry] & (found.entry >= 0)
+    # "No longer afebrile" says that there is a fever.
+    denied_twice = absent & flags["negated"] & (passage.cue_last[cues["negated"]] == first - 1)
+    cue[absent] = np.where(denied_twice, None, terms.text[found.entry])[absent]
+    flags["negated"] = (flags["negated"] | absent) & ~denied_twice
+    if terms.clinical:
+        real = ~(flags["negated"] | flags["hypothetical"] | flags["historical"] | flags["other_person"])
+        kind, site, keep = clinical.settled(layout, places, found, real)
+        concept = _NAMES[kind]
+    else:
+        keep, never = np.ones(len(first), bool), np.zeros(len(first), bool)
+        concept, site = terms.text[found.entry], places.sites(first, last, never, never)
+    start = np.maximum(layout.start(first), first - _CONTEXT)
+    stop = np.minimum(layout.stop(last), last + _CONTEXT)
+    note = tokens.bounds.searchsorted(tokens.start[first], "right") - 1
+    origin = tokens.bounds[note]
+    # Sums over words alone, so that a copy is known whatever its case, wrapping, bullet or full stop.
+    sums = np.concatenate((np.zeros(1, np.uint64), (tokens.key * tokens.key * passage.is_word).cumsum()))
+    counts = np.concatenate(([0], passage.is_word.cumsum()))
+    columns = {
+        "note": note,
+        "concept": concept,
+        "start": tokens.start[first] - origin,
+        "end": tokens.end[last] - origin,
+        "cue": cue,
+        **flags,
+        "affirmed": ~np.logical_or.reduce(list(flags.values())),
+        "site": _SITES[site],
+        "sentence_start": tokens.start[start] - origin,
+        "sentence_end": tokens.end[stop - 1] - origin,
+        "fingerprint": sums[stop] - sums[start],
+        "words": counts[stop] - counts[start],
+    }
+    return {name: column[keep] for name, column in columns.items()}
