@@ -14,7 +14,7 @@ DEFAULT_WORKSPACE = Path("periop-workspace")
 _SUFFIXES = (".csv", ".xlsx", ".parquet", ".json", ".html")
 
 
-def _known_format(path: Path | None) -> Path | None:
+def known_format(path: Path | None) -> Path | None:
     if path and path.suffix.lower() not in _SUFFIXES:
         raise typer.BadParameter(f"end the name with one of {', '.join(_SUFFIXES)}")
     return path
@@ -28,7 +28,7 @@ OutputOption = Annotated[
     typer.Option(
         "--output",
         "-o",
-        callback=_known_format,
+        callback=known_format,
         help="Write to a .csv, .xlsx, .parquet, .json or .html file. Without it, print a summary.",
     ),
 ]

@@ -48,3 +48,15 @@ def listed(
 
 def joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat([SCHEMA.to_frame(), *frames])
+
+
+def commonest(found: pl.DataFrame) -> pl.DataFrame:
+    """The kinds of problem, each with its count and its first row."""
+    reason = (
+        pl.col("reason").str.replace(r"^rows [\d, ]+ ", "rows ").str.replace(r"(refers to \w+)\S+,", "$1")
+    )
+    return (
+        found.group_by("file", "column", reason, "action")
+        .agg(rows=pl.len(), first_row=pl.min("row"))
+        .sort("rows", "file", "first_row", "column", descending=[True, False, False, False])
+    )

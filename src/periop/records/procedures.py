@@ -77,7 +77,7 @@ def operations_among(rows: pl.DataFrame, choice: Choice, logged: pl.DataFrame, o
     visit = ["patient_id", "incision_time"]
     chosen = (
         kept.filter(pl.col("_category").is_not_null() | pl.col("_category").is_null().all().over(visit))
-        .sort("surgery_id")
+        .sort("procedure_code", "procedure", "surgery_id", nulls_last=True)
         .unique([*visit, "_category"], keep="first", maintain_order=True)
     )
     chosen = chosen.drop("_category", "_day", "_operation", "_logged")

@@ -1,6 +1,7 @@
 """Writing a table in the format that its file name asks for. Users' text stays text in each."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,20 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A private folder to fill, which appears at `path` only once it is whole."""
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise InputError(f"{path} is not empty. Give a new folder.")
+    draft = path.absolute().with_name(f".{uuid4().hex}")
+    draft.mkdir(mode=0o700, parents=True)
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:

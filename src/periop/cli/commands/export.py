@@ -1,18 +1,39 @@
 """`periop export`."""
 
+from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, WorkspaceOption, opened
+from periop.cli.options import DEFAULT_WORKSPACE, WorkspaceOption, known_format, opened
+
+
+class Whole(StrEnum):
+    MEDS = "meds"
+    SHAREABLE = "shareable"
 
 
 def export(
-    table: Annotated[str, typer.Argument(help="A table, such as surgeries; or problems.")],
+    table: Annotated[str | None, typer.Argument(help="A table, such as surgeries; or problems.")] = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
-    output: OutputOption = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A file; with --format, a new folder.")
+    ] = None,
+    format: Annotated[Whole | None, typer.Option(help="Write the whole workspace instead.")] = None,
 ) -> None:
-    """Write a stored table to a file, in a form that imports again."""
+    """Write a stored table in a form that imports again, or the whole workspace."""
+    if (table is None) == (format is None) or (format and output is None):
+        raise typer.BadParameter("give a table, or else --format with -o FOLDER")
+    if table is not None:
+        _export_table(table, workspace, known_format(output))
+    elif output is not None:
+        with opened(workspace) as ws:
+            said = ws.export_meds(output) if format == Whole.MEDS else ws.export_shareable(output)
+        typer.echo(f"Wrote {said:,} {'events' if format == Whole.MEDS else 'operations'} to {output}")
+
+
+def _export_table(table: str, workspace: Path, output: Path | None) -> None:
     from periop.cli.output import write_result
     from periop.cli.terminal import show
     from periop.records.written import as_written

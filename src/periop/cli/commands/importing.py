@@ -30,6 +30,7 @@ class Format(StrEnum):
     MEDS = "meds"
 
 
+_LISTED = 12
 EXTRACT_HELP = "A folder of files, a workbook, a zip file or a database URL."
 FormatOption = Annotated[Format | None, typer.Option(help="For anything but plain tables.")]
 FullOption = Annotated[bool, typer.Option("--full", help="Fetch all of a database's rows, changed or not.")]
@@ -74,8 +75,17 @@ def _offer_draft(path: Path) -> str:
 
 def describe(summary: "ImportSummary") -> None:
     from periop.cli.terminal import say, show
+    from periop.records.problems import commonest
 
     show(summary.counts, "Dry run: nothing was stored" if summary.dry_run else "Imported")
+    if len(summary.problems):
+        show(
+            commonest(summary.problems).head(_LISTED),
+            "Problems; `periop export problems -o FILE` lists every row",
+        )
+    if len(summary.unknown_terms):
+        title = "Not understood; `periop terms` lists them all, and teaches them"
+        show(summary.unknown_terms.head(_LISTED), title)
     for notice in [f"{t.file}: {n}." for t in summary.tallies for n in t.notices] + summary.notices:
         say(notice)
 

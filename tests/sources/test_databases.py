@@ -1,0 +1,127 @@
+"""OMOP from files and a database, and a mapping's queries on a warehouse."""
+
+import sqlite3
+
+import polars as pl
+import pytest
+from tiny import rows_of
+
+import periop
+from periop import InputError
+from periop.sources.mapping import parse_mapping
+
+OMOP = {
+    "person": """
+    person_id | gender_concept_id | year_of_birth | person_source_value
+    1         | 8532              | 1960          | 007
+    """,
+    "death": "person_id | death_date\n1 | 2025-07-01",
+    "visit_occurrence": """
+    visit_occurrence_id | person_id | visit_concept_id | visit_start_date | visit_end_date
+    5                   | 1         | 9201             | 2025-06-10       | 2025-06-15
+    """,
+    "procedure_occurrence": """
+    procedure_occurrence_id | person_id | procedure_date | procedure_datetime  | procedure_source_value
+    7                       | 1         | 2025-06-10     | 2025-06-10 00:00:00 | 0DTF0ZZ
+    8                       | 1         | 2025-06-10     |                     | 02HV33Z
+    9                       | 404       | 2025-06-10     |                     | 0DTF0ZZ
+    """,
+    "drug_exposure": """
+    drug_exposure_id | person_id | drug_concept_id | drug_exposure_start_datetime | drug_type_concept_id | drug_source_value
+    1                | 1         | 1771162         | 2025-06-10 07:40:00          | 32818                | ANCEF
+    2                | 1         | 0               | 2025-06-15 09:00:00          | 32838                | Keflex
+    """,  # noqa: E501
+    "condition_occurrence": """
+    condition_occurrence_id | person_id | condition_start_date | condition_type_concept_id | visit_occurrence_id | condition_source_value
+    1                       | 1         | 2025-06-10           | 32821                     | 5                   | T81.41XA
+    """,  # noqa: E501
+    "measurement": """
+    measurement_id | person_id | measurement_date | measurement_time | measurement_source_value | value_as_number | value_source_value
+    1              | 1         | 2025-06-11       | 06:00            | creatinine               | 1.4             |
+    2              | 1         | 2025-06-14       |                  | Wound culture            |                 | E. coli
+    """,  # noqa: E501
+}
+CONCEPT = "concept_id | concept_name | vocabulary_id | concept_code\n1771162 | cefazolin | RxNorm | 2180"
+
+
+def as_files(folder, tables):
+    folder.mkdir()
+    for name, text in tables.items():
+        pl.DataFrame(rows_of(text)).write_csv(folder / f"{name.upper()}.csv")
+    return folder
+
+
+def as_database(path, tables):
+    with sqlite3.connect(path) as database:
+        for name, text in tables.items():
+            rows = rows_of(text)
+            database.execute(f"CREATE TABLE IF NOT EXISTS {name} ({', '.join(rows[0])})")
+            places = ", ".join("?" * len(rows[0]))
+            database.executemany(f"INSERT INTO {name} VALUES ({places})", [[*row.values()] for row in rows])
+    return f"sqlite:///{path}"
+
+
+@pytest.mark.parametrize("save", [as_files, as_database])
+@pytest.mark.parametrize("vocabulary", [True, False])
+def test_omop_reads_the_same_from_anywhere(tmp_path, save, vocabulary):
+    loaded = periop.Workspace(tmp_path / "w")
+    where = save(tmp_path / "cdm", OMOP | ({"concept": CONCEPT} if vocabulary else {}))
+    loaded.load(
+        where, format="omop", mapping=parse_mapping(b'patient_identifier = "person_source_value"', "")
+    )
+    operated = loaded.table("surgeries").select("surgery_id", "patient_id", "incision_time_precision")
+    assert operated.rows() == [("7", "007", "day")]
+    assert loaded.table("medications").select("drug", "status").rows() == [
+        ("cefazolin" if vocabulary else "ANCEF", "given"),
+        ("Keflex", "ordered"),
+    ]
+    assert loaded.table("codes").filter(code="T81.41XA")["end_time"][0].day == 15
+    assert loaded.table("measurements")["time"][0].hour == 6
+    assert loaded.table("cultures")["organism"].to_list() == ["E. coli"]
+    assert loaded.table("patients").select("sex", pl.col("death_time").dt.month()).rows() == [("F", 7)]
+    assert (
+        "names a person who is not in person"
+        in loaded.problems().filter(row=3 + (save is as_files))["reason"]
+    )
+
+
+def test_the_synthea_omop_archive_reconciles(public_data, tmp_path):
+    archive = next(public_data("synthea-omop").glob("*.zip"))
+    counts = periop.Workspace(tmp_path / "w").load(archive, format="omop").counts
+    assert counts.filter(table="patients")["kept"].item() == 28
+    assert (counts["read"] == counts["kept"] + counts["set_aside"] + counts["duplicates"]).all()
+
+
+CASES = "id | mrn | cut | updated\n{}"
+QUERY = b"""
+[surgeries]
+query = "SELECT id AS surgery_id, mrn AS patient_id, cut || ':00' AS incision_time, updated FROM cases;"
+changed = "updated"
+"""
+
+
+def test_a_warehouse_gives_only_what_changed_since_the_last_import(tmp_path):
+    loaded, mapping = periop.Workspace(tmp_path / "w"), parse_mapping(QUERY, "")
+
+    def read(rows=None, **options):
+        url = as_database(tmp_path / "dw", {"cases": CASES.format(rows)} if rows else {})
+        return loaded.load(url, mapping=mapping, **options).counts.select("read", "kept").row(0)
+
+    assert read("a | 007 | 2025-06-10 08 | 2025-06-10\nb | 008 | 2025-06-11 08 | 2025-06-11") == (2, 2)
+    assert read("c | 009 | 2025-06-11 09 | 2025-06-11\nd | 010 | 2025-06-12 09 | 2025-06-12") == (3, 2)
+    loaded.undo()
+    assert read() == (3, 2)
+    assert read(full=True) == (4, 0)
+    assert "updated" not in loaded.table("surgeries").columns
+
+
+def test_a_password_in_the_url_is_refused_and_not_repeated(tmp_path):
+    with pytest.raises(InputError, match="PERIOP_SOURCE_PASSWORD") as refusal:
+        periop.Workspace(tmp_path / "w").load("sqlite://name:hunter2@/dw", mapping=parse_mapping(QUERY, ""))
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_failing_query_says_what_the_database_said(tmp_path):
+    with pytest.raises(InputError, match="no such table: cases"):
+        url = as_database(tmp_path / "dw", {"other": "a\n1"})
+        periop.Workspace(tmp_path / "w").load(url, mapping=parse_mapping(QUERY, ""))
