@@ -23,6 +23,9 @@ def known_format(path: Path | None) -> Path | None:
 WorkspaceOption = Annotated[
     Path, typer.Option("--workspace", "-w", envvar="PERIOP_WORKSPACE", help="The workspace's folder.")
 ]
+SchedulerOption = Annotated[
+    str | None, typer.Option(help="Run on Dask: a scheduler's address, or a number of local workers.")
+]
 OutputOption = Annotated[
     Path | None,
     typer.Option(
@@ -35,10 +38,10 @@ OutputOption = Annotated[
 
 
 @contextmanager
-def opened(folder: Path) -> Iterator["Workspace"]:
+def opened(folder: Path, scheduler: str | None = None) -> Iterator["Workspace"]:
     """The workspace, with its long work shown as progress. Print results after the block."""
     from periop.cli.terminal import progress_shown
     from periop.workspace import Workspace
 
     with progress_shown() as progress:
-        yield Workspace(folder, progress=progress)
+        yield Workspace(folder, progress=progress, scheduler=scheduler)

@@ -17,6 +17,7 @@ from periop.records.problems import LINE
 from periop.sources.reading import Part, Reader, Surroundings
 from periop.sources.sheets import Sheet, first_line
 from periop.sources.spool import Spool
+from periop.store.engines import with_password
 
 PASSWORD = "PERIOP_SOURCE_PASSWORD"
 _MARKS: dict[str, Any] = {
@@ -31,19 +32,12 @@ _MARKS |= {"float": float, "Decimal": Decimal}
 @contextmanager
 def connected(location: str) -> Iterator[sa.Connection]:
     """A connection that never commits. No message holds the password."""
-    try:
-        url = sa.make_url(location)
-    except (sa.exc.ArgumentError, ValueError):
-        raise InputError(
-            "That is not a database URL, such as postgresql+psycopg://name@host/database."
-        ) from None
-    if url.password or any(word in str(url.query).lower() for word in ("password", "pwd")):
-        raise InputError(f"Leave the password out of the URL, and put it in the variable {PASSWORD}.")
+    url = with_password(location, PASSWORD)
     if url.get_backend_name() == "sqlite" and not Path(url.database or "").is_file():
         raise InputError(f"{url.database} does not exist.")
-    password = os.environ.get(PASSWORD) if url.username else None
+    password = url.password
     try:
-        engine = sa.create_engine(url.set(password=password), hide_parameters=True, poolclass=sa.NullPool)
+        engine = sa.create_engine(url, hide_parameters=True, poolclass=sa.NullPool)
         with engine.connect() as connection:
             yield connection.execution_options(yield_per=20_000)
     except (ImportError, sa.exc.NoSuchModuleError) as error:

@@ -12,14 +12,13 @@ import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
 from periop.errors import InputError
+from periop.store import engines
 from periop.store.catalogue import files
+from periop.store.migrating import FORMAT, format_of, upgrade
 
-_MIGRATIONS = Path(__file__).parent / "migrations"
-FORMAT = len(list(_MIGRATIONS.glob("versions/[0-9]*.py")))
-"""The workspace format that this release writes: the number of its latest migration."""
-
-_DATABASE = "periop.sqlite"
-_ALEMBIC = Lock()  # it keeps its context in globals
+DATABASE = "periop.sqlite"
+DATABASE_URL = "database.url"
+"""Names the PostgreSQL database that has taken the SQLite file's place."""
 
 
 class Store:
@@ -29,17 +28,19 @@ class Store:
 
     @property
     def exists(self) -> bool:
-        return (self.folder / _DATABASE).is_file()
+        return any((self.folder / name).is_file() for name in (DATABASE, DATABASE_URL))
 
     @property
     def engine(self) -> sa.Engine:
         """The database, made or brought up to date on first use."""
         if self._engine is None:
             self._make_folder()
-            url = sa.URL.create("sqlite", database=str(self.folder / _DATABASE))
-            engine = sa.create_engine(url, connect_args={"timeout": 60})
-            sa.event.listen(engine, "connect", _configure)
-            sa.event.listen(engine, "begin", _begin)
+            moved = self.folder / DATABASE_URL
+            engine = (
+                engines.postgres(moved.read_text("utf-8").strip())
+                if moved.is_file()
+                else engines.sqlite(self.folder / DATABASE)
+            )
             try:
                 with FileLock(self.folder / "locks" / "open"):
                     self._migrate(engine)
@@ -47,7 +48,7 @@ class Store:
                 raise
             except sa.exc.DatabaseError as error:
                 raise InputError(
-                    f"{self.folder / _DATABASE} is damaged. Restore it from a backup."
+                    f"{self.folder / DATABASE} is damaged. Restore it from a backup."
                 ) from error
             self._engine = engine
         return self._engine
@@ -67,10 +68,7 @@ class Store:
 
     def _migrate(self, engine: sa.Engine) -> None:
         with engine.connect() as connection:
-            versioned = sa.inspect(connection).has_table("alembic_version")
-            found = (
-                int(connection.scalar(sa.text("SELECT version_num FROM alembic_version"))) if versioned else 0
-            )
+            found = format_of(connection)
         if found > FORMAT:
             raise InputError(
                 f"{self.folder} is in workspace format {found}, and this periop reads up to {FORMAT}. "
@@ -81,13 +79,13 @@ class Store:
                 f"{self.folder} has data files but has lost its database. Restore it from a backup."
             )
         if found < FORMAT:
-            from alembic import command, config
+            with engine.execution_options(writes=True).begin() as connection:
+                upgrade(connection)
 
-            settings = config.Config()
-            settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-            with _ALEMBIC, engine.execution_options(writes=True).begin() as connection:
-                settings.attributes["connection"] = connection
-                command.upgrade(settings, "head")
+    def close(self) -> None:
+        if self._engine:
+            self._engine.dispose()
+        self._engine = None
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -147,14 +145,3 @@ class Store:
                     path.unlink()
             with suppress(OSError):
                 folder.rmdir()
-
-
-def _configure(connection: Any, _: Any) -> None:
-    connection.isolation_level = None  # SQLAlchemy's SQLite notes: so that we issue BEGIN ourselves
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
-        connection.execute(f"PRAGMA {pragma}")
-
-
-def _begin(connection: sa.Connection) -> None:
-    writes = connection.get_execution_options().get("writes")
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")

@@ -1,5 +1,6 @@
 """One consistent view of a workspace's rows, shard by shard."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -147,12 +148,12 @@ class Snapshot:
         )
 
     def _parquet(self, file: File) -> pl.DataFrame:
-        try:
-            return pl.read_parquet(self.folder / file.path, glob=False)
-        except (pl.exceptions.PolarsError, FileNotFoundError) as error:
-            raise InputError(
-                f"{self.folder / file.path} is missing or damaged. Restore the workspace from a backup."
-            ) from error
+        path = self.folder / file.path
+        content = path.read_bytes() if path.is_file() else b""
+        # Parquet reads a changed byte as a changed value, so every read is checked.
+        if hashlib.sha256(content).hexdigest() != file.sha256:
+            raise InputError(f"{path} is missing or damaged. Restore the workspace from a backup.")
+        return pl.read_parquet(content)
 
     def _whole(self, table: str, schema: pl.Schema) -> pl.DataFrame:
         return pl.concat(

@@ -125,8 +125,7 @@ class Importing(Shards):
 
     def undo(self) -> list[Tally]:
         """Takes back the latest import, and returns what it had added."""
-        with self.snapshot():
-            pass
+        self.require()
         return [Tally(**tally) for tally in undo_last_import(self.store).summary["tallies"]]
 
     def problems(self) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,14 +12,21 @@ import polars as pl
 from periop.errors import InputError
 from periop.records import TABLES, Context, Records
 from periop.store import Snapshot, Store
+from periop.workspace.cluster import on_cluster
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int | None], None]
 """Told what is being done, how much of it is done, and how much there is, if that is known."""
 
 
+def _on_shard(job: Callable[[Records], T], snapshot: Snapshot, shard: int) -> T:
+    return job(snapshot.records(shard))
+
+
 class Shards:
-    def __init__(self, folder: str | Path, *, progress: Progress | None = None) -> None:
+    def __init__(self, folder: str | Path, *, progress: Progress | None = None, scheduler: str | None = None) -> None:
+        """`scheduler` is a Dask scheduler's address, or a number of local workers."""
+        self.scheduler = scheduler
         self.folder = Path(folder).expanduser().absolute()
         self.store = Store(self.folder)
         self.progress: Progress = progress or (lambda *_: None)
@@ -30,13 +38,16 @@ class Shards:
         except (tomllib.TOMLDecodeError, UnicodeError) as error:
             raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from error
 
-    @contextmanager
-    def snapshot(self) -> Iterator[Snapshot]:
-        """The records as they are now, unchanged by any import until the block ends."""
+    def require(self) -> None:
         if not self.store.exists:
             raise InputError(
                 f"There is no workspace at {self.folder}. Run `periop import` first, or give -w."
             )
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        """The records as they are now, unchanged by any import until the block ends."""
+        self.require()
         with Snapshot.held(self.store, self._taught()) as snapshot:
             yield snapshot
 
@@ -53,11 +64,12 @@ class Shards:
                 return self.each_shard(job, doing, held)
         if not snapshot.shards:
             raise InputError(f"{self.folder} holds no operations. Import a surgeries table first.")
+        task, shards = partial(_on_shard, job, snapshot), snapshot.shards
+        self.progress(doing, 0, len(shards))
         results = []
-        for done, shard in enumerate(snapshot.shards):
-            self.progress(doing, done, len(snapshot.shards))
-            results.append(job(snapshot.records(shard)))
-        self.progress(doing, len(results), len(results))
+        for result in on_cluster(self.scheduler, task, shards) if self.scheduler else map(task, shards):
+            results.append(result)
+            self.progress(doing, len(results), len(shards))
         return results
 
     def table(self, name: str) -> pl.DataFrame:

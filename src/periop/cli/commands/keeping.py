@@ -1,0 +1,46 @@
+"""`periop backup`, `restore`, `check` and `move-database`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from periop.cli.options import DEFAULT_WORKSPACE, WorkspaceOption, opened
+
+BackupFile = Annotated[Path, typer.Argument(help="The backup, a zip file.")]
+
+
+def backup(file: BackupFile, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """Copy the workspace to one file. The server may keep running."""
+    with opened(workspace) as ws:
+        count = ws.backup(file)
+    typer.echo(f"Wrote {count:,} files to {file}. It holds patient data, and is not encrypted.")
+
+
+def restore(file: BackupFile, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """Make a workspace from a backup. An existing one is never overwritten."""
+    with opened(workspace) as ws:
+        count = ws.restore(file)
+    typer.echo(f"Restored {count:,} files to {workspace}")
+
+
+def check(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """Verify the workspace's files against their checksums."""
+    with opened(workspace) as ws:
+        count = ws.check()
+    typer.echo(f"The database and all {count:,} data files are intact.")
+
+
+def move_database(
+    url: Annotated[str, typer.Argument(help="postgresql://NAME@HOST/DATABASE, with no password.")],
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Move the workspace's database to PostgreSQL. Stop the server first."""
+    with opened(workspace) as ws:
+        count = ws.move_database(url)
+    typer.echo(f"Moved {count:,} rows. Clinical records stay in {workspace}")
+
+
+def register(app: typer.Typer) -> None:
+    for command in (backup, restore, check, move_database):
+        app.command()(command)

@@ -1,0 +1,65 @@
+"""Connections to SQLite and PostgreSQL that behave alike: snapshot reads, and one writer at a time."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from periop.errors import InputError
+
+PASSWORD = "PERIOP_DATABASE_PASSWORD"
+_WRITER = 0x7065_7269_6F70  # our advisory lock
+
+
+def _configure_sqlite(connection: Any, _: Any) -> None:
+    connection.isolation_level = None  # SQLAlchemy's SQLite notes: so that we issue BEGIN ourselves
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin_sqlite(connection: sa.Connection) -> None:
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+
+
+def _begin_postgres(connection: sa.Connection) -> None:
+    if connection.get_execution_options().get("writes"):
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITER})")
+    else:
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+
+
+def sqlite(path: Path) -> sa.Engine:
+    url = sa.URL.create("sqlite", database=str(path))
+    engine = sa.create_engine(url, connect_args={"timeout": 60}, hide_parameters=True)
+    sa.event.listen(engine, "connect", _configure_sqlite)
+    sa.event.listen(engine, "begin", _begin_sqlite)
+    return engine
+
+
+def with_password(location: str, variable: str) -> sa.URL:
+    """A database URL, with the password that the environment holds. One written in the URL is refused."""
+    try:
+        url = sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError):
+        raise InputError("That is not a database URL, such as postgresql://name@host/database.") from None
+    if url.password or any(word in str(url.query).lower() for word in ("password", "pwd")):
+        raise InputError(f"Leave the password out of the URL, and put it in the variable {variable}.")
+    if url.drivername in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg")
+    return url.set(password=os.environ.get(variable)) if url.username else url
+
+
+def postgres(location: str) -> sa.Engine:
+    url = with_password(location, PASSWORD)
+    if url.get_backend_name() != "postgresql":
+        raise InputError("A workspace's database can be moved only to PostgreSQL.")
+    try:
+        engine = sa.create_engine(url, hide_parameters=True, pool_pre_ping=True)
+        engine.connect().close()
+    except ImportError:
+        raise InputError("PostgreSQL needs periop's `postgres` extra.") from None
+    except sa.exc.OperationalError as error:
+        raise InputError(f"PostgreSQL could not be reached: {str(error.orig).splitlines()[0]}") from None
+    sa.event.listen(engine, "begin", _begin_postgres)
+    return engine

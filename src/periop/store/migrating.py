@@ -1,0 +1,57 @@
+"""The workspace's format, and bringing a database up to it."""
+
+from pathlib import Path
+from threading import Lock
+
+import sqlalchemy as sa
+
+_MIGRATIONS = Path(__file__).parent / "migrations"
+FORMAT = len(list(_MIGRATIONS.glob("versions/[0-9]*.py")))
+"""The workspace format that this release writes: the number of its latest migration."""
+
+_ALEMBIC = Lock()  # it keeps its context in globals
+
+
+def format_of(connection: sa.Connection) -> int:
+    """0 for an empty database."""
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return 0
+    return int(connection.scalar(sa.text("SELECT version_num FROM alembic_version")) or 0)
+
+
+def upgrade(connection: sa.Connection) -> None:
+    from alembic import command, config
+
+    settings = config.Config()
+    settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    settings.attributes["connection"] = connection
+    with _ALEMBIC:
+        command.upgrade(settings, "head")
+
+
+def copy_database(source: sa.Connection, target: sa.Connection) -> int:
+    """Every table of a current database into an empty one, of either kind. Returns the rows copied."""
+    upgrade(target)
+    theirs, ours, copied = sa.MetaData(), sa.MetaData(), 0
+    theirs.reflect(source)
+    ours.reflect(target)
+    for table in ours.sorted_tables:
+        if table.name == "alembic_version":
+            continue
+        if target.scalar(sa.select(sa.func.count()).select_from(table)):
+            target.execute(table.delete())  # rows that a migration seeded
+        rows = source.execute(theirs.tables[table.name].select(), execution_options={"yield_per": 5000})
+        for part in rows.mappings().partitions(5000):
+            # An empty JSON column must stay SQL's NULL, so it is left out of the insert.
+            filled: dict[tuple[str, ...], list[dict[str, object]]] = {}
+            for row in part:
+                given = {name: value for name, value in row.items() if value is not None}
+                filled.setdefault(tuple(given), []).append(given)
+            for alike in filled.values():
+                target.execute(table.insert(), alike)
+            copied += len(part)
+        counter = table.autoincrement_column
+        if target.dialect.name == "postgresql" and counter is not None:
+            sequence = sa.func.pg_get_serial_sequence(table.name, counter.name)
+            target.execute(sa.select(sa.func.setval(sequence, sa.func.max(counter))))
+    return copied
