@@ -2,7 +2,11 @@
 
 import itertools
 import os
+import shutil
+import subprocess
+import tempfile
 import time
+import uuid
 from pathlib import Path
 
 import pytest
@@ -73,3 +77,35 @@ def cli(capsys, tmp_path, monkeypatch):
         return stop.value.code, printed.out + printed.err
 
     return run
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """A real server on a Unix socket of its own. `make test` installs Debian's build."""
+    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl")) or [shutil.which("pg_ctl")]
+    if not found[-1]:
+        pytest.skip("PostgreSQL is not installed")
+    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def pg_ctl(*arguments):
+            command = [found[-1], "--silent", "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        pg_ctl("init", "-o", "--username=periop --auth=trust --no-sync --encoding=UTF8")
+        pg_ctl("start", "-l", f"{folder}/log", "-o", f"-k {folder} -c listen_addresses='' -c fsync=off")
+        yield folder
+        pg_ctl("stop", "-m", "immediate")
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """The URL of a new, empty database."""
+    import psycopg
+
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(host=postgres_server, user="periop", dbname="postgres", autocommit=True) as server:
+        server.execute(f"CREATE DATABASE {name}")
+    return f"postgresql://periop@/{name}?host={postgres_server}"

@@ -64,7 +64,9 @@ def restore(backup: Path, folder: Path) -> int:
         with zipfile.ZipFile(backup) as archive:
             manifest = json.loads(archive.read(_MANIFEST))
             if manifest["format"] > FORMAT:
-                raise InputError(f"{backup.name} is in workspace format {manifest['format']}. Upgrade periop.")
+                raise InputError(
+                    f"{backup.name} is in workspace format {manifest['format']}. Upgrade periop."
+                )
             (folder / "locks").mkdir()
             for name, digest in manifest["files"].items():
                 path = folder / PurePosixPath(name)

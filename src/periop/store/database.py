@@ -47,9 +47,7 @@ class Store:
             except sa.exc.OperationalError:
                 raise
             except sa.exc.DatabaseError as error:
-                raise InputError(
-                    f"{self.folder / DATABASE} is damaged. Restore it from a backup."
-                ) from error
+                raise InputError(f"{self.folder / DATABASE} is damaged. Restore it from a backup.") from error
             self._engine = engine
         return self._engine
 

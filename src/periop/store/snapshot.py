@@ -112,6 +112,10 @@ class Snapshot:
         """The shards that hold operations."""
         return self.shards_of("surgeries")
 
+    @property
+    def every_shard(self) -> list[int]:
+        return sorted({shard for table in TABLES for shard in self.shards_of(table)} - {WHOLE})
+
     @cached_property
     def counts(self) -> dict[str, int]:
         """Live rows in each table that has any."""

@@ -20,7 +20,9 @@ def on_cluster(scheduler: str, task: Callable[[int], T], shards: Sequence[int]) 
         if scheduler.isdigit():
             if not int(scheduler):
                 raise InputError("--scheduler needs at least one worker.")
-            local = LocalCluster(n_workers=int(scheduler), threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+            local = LocalCluster(
+                n_workers=int(scheduler), threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            )
             address = stack.enter_context(local)
         try:
             client = stack.enter_context(Client(address, set_as_default=False))

@@ -19,7 +19,9 @@ class Keeping(Shards):
     def restore(self, path: str | Path) -> int:
         """Makes this workspace from a backup. Its folder must be new or empty."""
         if self.store.exists:
-            raise InputError(f"{self.folder} is already a workspace, and is never overwritten. Give a new folder.")
+            raise InputError(
+                f"{self.folder} is already a workspace, and is never overwritten. Give a new folder."
+            )
         with new_folder(self.folder) as draft:
             return backups.restore(Path(path), draft)
 
@@ -28,7 +30,9 @@ class Keeping(Shards):
         self.require()
         checked, faults = backups.damage(self.store)
         if faults:
-            raise InputError("\n".join([f"{self.folder} is damaged. Restore it from a backup.", *faults[:50]]))
+            raise InputError(
+                "\n".join([f"{self.folder} is damaged. Restore it from a backup.", *faults[:50]])
+            )
         return checked
 
     def move_database(self, url: str) -> int:

@@ -24,7 +24,9 @@ def _on_shard(job: Callable[[Records], T], snapshot: Snapshot, shard: int) -> T:
 
 
 class Shards:
-    def __init__(self, folder: str | Path, *, progress: Progress | None = None, scheduler: str | None = None) -> None:
+    def __init__(
+        self, folder: str | Path, *, progress: Progress | None = None, scheduler: str | None = None
+    ) -> None:
         """`scheduler` is a Dask scheduler's address, or a number of local workers."""
         self.scheduler = scheduler
         self.folder = Path(folder).expanduser().absolute()

@@ -1,0 +1,42 @@
+"""The whole workspace, written for other tools and other people."""
+
+from pathlib import Path
+
+import polars as pl
+
+from periop.outcomes import outcomes
+from periop.records import Records
+from periop.records.verdicts import Outcome
+from periop.sources.meds_writer import write_meds
+from periop.sources.results import new_folder
+from periop.sources.shareable import write_shareable
+from periop.workspace.shards import Shards
+
+_DERIVED = ["aki_48h", "respiratory_failure", "death", "death_30d", "icu_admission", "readmission_30d"]
+
+
+def _answers(records: Records) -> pl.DataFrame:
+    """Every yes and no, derived or labelled. Definitions are never mixed, so each names its own outcome."""
+    derived = (
+        outcomes(records)
+        .unpivot(_DERIVED, index="surgery_id", variable_name="outcome")
+        .filter(pl.col("value").is_in([Outcome.YES, Outcome.NO]))
+        .with_columns(pl.col("value") == Outcome.YES)
+    )
+    name = pl.concat_str("outcome", pl.col("definition").str.to_lowercase(), separator="_", ignore_nulls=True)
+    labelled = records["labels"].select("surgery_id", outcome=name, value=pl.col("value") == 1)
+    return pl.concat([derived, labelled.filter(~pl.col("outcome").is_in(_DERIVED))])
+
+
+class Exporting(Shards):
+    def export_meds(self, folder: str | Path) -> int:
+        """Writes a MEDS data set, with a task for each outcome. Returns its number of events."""
+        with self.snapshot() as snapshot, new_folder(Path(folder)) as draft:
+            shards = map(snapshot.records, snapshot.every_shard)
+            labelled = ((records, _answers(records)) for records in shards)
+            return write_meds(draft, labelled, snapshot.numbers.numbers, snapshot.context)
+
+    def export_shareable(self, folder: str | Path) -> int:
+        """Writes a data set without IDs, dates or free text. Returns its number of operations."""
+        with self.snapshot() as snapshot, new_folder(Path(folder)) as draft:
+            return write_shareable(draft, map(snapshot.records, snapshot.shards))

@@ -1,0 +1,112 @@
+"""Backups, checks, and the move to PostgreSQL."""
+
+import threading
+
+import pytest
+import sqlalchemy as sa
+from polars.testing import assert_frame_equal
+
+import periop
+from periop import InputError
+from periop.sources.mapping import parse_mapping
+
+
+@pytest.fixture
+def loaded(workspace):
+    loaded = workspace(
+        surgeries="surgery_id | incision_time | category\na | 08:00 | COLO",
+        orders="surgery_id | time | name\na | d4 09:00 | CT abdomen",
+    )
+    (loaded.folder / "terms.toml").write_text('[drug]\n"ward mix" = "cefazolin"\n')
+    return loaded
+
+
+def assert_same(one, other):
+    for table in ("surgeries", "orders"):
+        assert_frame_equal(one.table(table), other.table(table))
+    assert one.context() == other.context()
+
+
+def test_a_backup_comes_back_whole_and_never_over_a_workspace(loaded, cli, tmp_path):
+    assert cli("backup", "copy.zip", "-w", loaded.folder)[0] == 0
+    assert cli("restore", "copy.zip", "-w", "again")[0] == 0
+    assert_same(periop.Workspace(tmp_path / "again"), loaded)
+    assert (tmp_path / "again").stat().st_mode & 0o077 == 0
+    code, printed = cli("restore", "copy.zip", "-w", "again")
+    assert (code, "never overwritten" in printed) == (3, True)
+
+
+def test_a_backup_during_imports_and_undos_is_one_of_their_states(loaded, extract, tmp_path):
+    more = extract(
+        surgeries="surgery_id | incision_time\nb | 08:00", orders="surgery_id | time | name\nb | 09:00 | MRI"
+    )
+    writer = threading.Thread(target=lambda: [(loaded.load(more), loaded.undo()) for _ in range(4)])
+    writer.start()
+    for number in range(4):
+        periop.Workspace(loaded.folder).backup(tmp_path / f"{number}.zip")
+        again = periop.Workspace(tmp_path / f"again{number}")
+        again.restore(tmp_path / f"{number}.zip")
+        assert len(again.table("surgeries")) == len(again.table("orders"))
+    writer.join()
+
+
+def flip_a_byte(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def test_a_changed_byte_is_never_silent(loaded, tmp_path):
+    loaded.backup(tmp_path / "copy.zip")
+    assert loaded.check() == 3  # two tables, and the patients' numbers
+    flip_a_byte(next(loaded.folder.rglob("*orders.parquet")))
+    for use in (loaded.check, lambda: loaded.table("orders"), lambda: loaded.backup(tmp_path / "copy.zip")):
+        with pytest.raises(InputError, match=r"orders\.parquet"):
+            use()
+    flip_a_byte(tmp_path / "copy.zip")
+    with pytest.raises(InputError, match="damaged"):
+        periop.Workspace(tmp_path / "again").restore(tmp_path / "copy.zip")
+    assert not (tmp_path / "again").exists()
+
+
+def test_a_workspace_moves_to_postgres_and_back_through_a_backup(loaded, postgres, extract, tmp_path):
+    loaded.backup(tmp_path / "before.zip")
+    before = periop.Workspace(tmp_path / "before")
+    before.restore(tmp_path / "before.zip")
+    stale = periop.Workspace(loaded.folder)
+    stale.context()
+
+    loaded.move_database(postgres)
+    assert not list(loaded.folder.glob("*.sqlite*"))
+    with pytest.raises(sa.exc.OperationalError):
+        stale.context()
+    moved = periop.Workspace(loaded.folder)
+    assert_same(moved, before)
+    moved.load(extract(surgeries="surgery_id | incision_time\nb | 08:00"))
+    moved.backup(tmp_path / "after.zip")
+    back = periop.Workspace(tmp_path / "back")
+    back.restore(tmp_path / "after.zip")
+    assert_same(back, moved)
+    with pytest.raises(InputError, match="already has tables"):
+        before.move_database(postgres)
+
+
+def test_a_postgres_warehouse_is_read_by_typed_changes(postgres, tmp_path):
+    engine = sa.create_engine(postgres.replace("postgresql:", "postgresql+psycopg:"))
+    mapping = parse_mapping(
+        b"[surgeries]\nquery = \"SELECT * FROM cases WHERE surgery_id::text LIKE '%'\"\nchanged = 'at'", ""
+    )
+    loaded, read = periop.Workspace(tmp_path / "w"), []
+    with engine.begin() as database:
+        database.exec_driver_sql(
+            "CREATE TABLE cases (surgery_id int, patient_id numeric, incision_time timestamptz, at timestamp)"
+        )
+    for day in (1, 2, 3):
+        with engine.begin() as database:
+            database.exec_driver_sql(
+                f"INSERT INTO cases VALUES ({day}, 1e17, '2025-06-0{day} 08:00+01', '2025-06-0{day}')"
+            )
+        read.append(loaded.load(postgres, mapping=mapping, timezone="UTC").counts["read"].item())
+    assert read == [1, 2, 2]
+    first = loaded.table("surgeries").row(0, named=True)
+    assert (first["patient_id"], first["incision_time"].hour) == ("1" + "0" * 17, 7)
