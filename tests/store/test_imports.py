@@ -32,6 +32,14 @@ def test_importing_again_adds_nothing(loaded, extract):
     assert len(loaded.table("medications")) == 2
 
 
+def test_the_summary_lists_what_was_not_understood_commonest_first(loaded, extract):
+    drugs = ["cefo", "Ancef", "zzz mix", "cefo", "omeprazole"]
+    summary = loaded.load(
+        extract(medications=[{"surgery_id": "a", "time": f"1{n}:00", "drug": d} for n, d in enumerate(drugs)])
+    )
+    assert summary.unknown_terms.rows() == [("drug", "cefo", 2), ("drug", "zzz mix", 1)]
+
+
 def test_a_correction_wins_and_can_be_undone(loaded, extract):
     summary = loaded.load(extract(medications=DOSES.replace("2 g", "3 g")))
     assert counts(summary) == {"medications": (2, 1, 0, 1, 1)}

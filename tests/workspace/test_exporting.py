@@ -12,33 +12,34 @@ from polars.testing import assert_frame_equal
 import periop
 from periop.records import TABLES
 
-NAME = "Quillfeather"
+N = "Quillfeather"
 PLANTED = {
     "surgeries": f"""
-    surgery_id | patient_id | incision_time | closure_time | procedure           | surgeon | hospital | age | remark
-    OP4471     | MRN90210   | 08:00         | 14:00        | Colectomy by {NAME} | {NAME}  | {NAME}   | 93  | {NAME}
-    OP4472     | MRN90210   | d12           |              | {NAME}              |         |          | 93  |
+    surgery_id | incision_time | closure_time | procedure        | surgeon | age | remark | patient_id
+    OP4471     | 08:00         | 14:00        | Colectomy by {N} | {N}     | 93  | {N}    | MRN90210
+    OP4472     | d12           |              | {N}              |         | 93  |        | MRN90210
     """,
     "patients": "surgery_id | birth_date | sex | death_time\nOP4471 | 1932-02-29 | F | d20",
     "stays": "surgery_id | start_time | end_time\nOP4471 | 06:00 | d20 10:00",
     "medications": f"""
-    surgery_id | time  | drug             | dose | unit   | route  | indication
-    OP4471     | 07:30 | Ancef for {NAME} | 2    | g      | IV     | {NAME}
-    OP4471     | 07:31 | {NAME}           | 2    | {NAME} | {NAME} |
-    OP4471     | 07:32 | propofol {NAME}  |      |        |        |
+    surgery_id | time  | drug          | dose | unit | route | indication
+    OP4471     | 07:30 | Ancef for {N} | 2    | g    | IV    | {N}
+    OP4471     | 07:31 | {N}           | 2    | {N}  | {N}   |
+    OP4471     | 07:32 | propofol {N}  |      |      |       |
+    OP4471     | 07:33 | {N}azepam     |      |      |       |
     """,
-    "allergies": f"surgery_id | substance\nOP4471 | {NAME}",
+    "allergies": f"surgery_id | substance\nOP4471 | {N}",
     "measurements": f"""
     surgery_id | time     | name       | value | unit  | reported_time
     OP4471     | d1 08:00 | creatinine | 1.1   | mg/dL | d1 09:30
-    OP4471     | d1 08:00 | {NAME}     | 5     |       |
+    OP4471     | d1 08:00 | {N}        | 5     |       |
     """,
-    "cultures": f"surgery_id | time | specimen | organism | specimen_id\nOP4471 | d5 | {NAME} | {NAME} | MRN90210",
-    "codes": f"surgery_id | time | code | system\nOP4471 | d5 | T81.4 | icd10\nOP4471 | d5 | {NAME} | icd10",
-    "orders": f"surgery_id | time | name\nOP4471 | d5 | {NAME}",
-    "notes": f"surgery_id | time | text\nOP4471 | d5 | Mrs {NAME}, 10 June 2025",
-    "therapies": f"surgery_id | start_time | kind\nOP4471 | d5 | {NAME}",
-    "labels": f"surgery_id | outcome | value | definition\nOP4471 | ssi | 1 | NHSN\nOP4471 | {NAME} | 1 | {NAME}",
+    "cultures": f"surgery_id | time | organism | specimen_id\nOP4471 | d5 | Klebsiella {N} | MRN90210",
+    "codes": f"surgery_id | time | code | system\nOP4471 | d5 | T81.4 | icd10\nOP4471 | d5 | {N} | icd10",
+    "orders": f"surgery_id | time | name\nOP4471 | d5 | {N}",
+    "notes": f"surgery_id | time | text\nOP4471 | d5 | Mrs {N}, 10 June 2025",
+    "therapies": f"surgery_id | start_time | kind\nOP4471 | d5 | {N}",
+    "labels": f"surgery_id | outcome | value | definition\nOP4471 | ssi | 1 | NHSN\nOP4471 | {N} | 1 | {N}",
 }
 
 
@@ -50,7 +51,7 @@ def loaded(workspace):
 def test_no_planted_name_id_or_date_reaches_the_shareable_data_set(loaded, cli, tmp_path):
     assert cli("export", "--format", "shareable", "-o", "out", "-w", loaded.folder)[0] == 0
     everything = "".join(path.read_text() for path in (tmp_path / "out").iterdir()).lower()
-    for planted in (NAME, "MRN90210", "OP447", "2025-", "1932-", "june", ",93"):
+    for planted in (N, "MRN90210", "OP447", "2025-", "1932-", "june", ",93"):
         assert planted.lower() not in everything
     operated = pl.read_csv(tmp_path / "out" / "surgeries.csv").sort("incision_day")
     assert operated.select("incision_day", "closure_day", "age", "category").rows() == [

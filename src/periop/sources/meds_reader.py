@@ -60,7 +60,7 @@ def _usual(events: pl.LazyFrame) -> dict[str, tuple[pl.Expr, pl.LazyFrame]]:
     name = pl.coalesce("description", pl.when(lab).then(_part(1)).when(_PREFIX == "LOINC").then(last), _CODE)
 
     def first(prefix: str, said: pl.Expr) -> pl.Expr:
-        return said.filter(prefix == _PREFIX).first()
+        return said.filter(_PREFIX.eq(prefix)).first()
 
     def stays(kind: str, start: str, end: str) -> pl.LazyFrame:
         ends = events.filter(end == _PREFIX).select("patient_id", end_time="time").sort("end_time")

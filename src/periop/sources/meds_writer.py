@@ -77,6 +77,19 @@ def _table_events(table: str, rows: pl.DataFrame, context: Context) -> Iterator[
         yield events.drop_nulls("time") if place else events
 
 
+def _write(rows: pl.DataFrame, path: Path) -> None:
+    """MEDS asks for Arrow's small strings and lists, which Polars does not write."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    small = dict.fromkeys(["code", "description", "split"], pa.string()) | {
+        "parent_codes": pa.list_(pa.string())
+    }
+    table = rows.to_arrow()
+    schema = pa.schema((field.name, small.get(field.name, field.type)) for field in table.schema)
+    parquet.write_table(table.cast(schema), path)
+
+
 def _split(person: str) -> str:
     tenth = int(hashlib.sha256(person.encode()).hexdigest(), 16) % 10
     return "held_out" if tenth == 9 else "tuning" if tenth == 8 else "train"
@@ -94,7 +107,7 @@ def write_meds(
         tables = [table for table in TABLES if table != "labels"]
         events = pl.concat(part for table in tables for part in _table_events(table, records[table], context))
         events = subjects.join(events, on="patient_id").sort("subject_id", "time", "code", nulls_last=False)
-        events.drop("patient_id").write_parquet(folder / "data" / f"{number}.parquet")
+        _write(events.drop("patient_id"), folder / "data" / f"{number}.parquet")
         count += len(events)
         codes.append(events.select("code").unique())
         persons = records["surgeries"].group_by("patient_id").agg(pl.min("person_id"))
@@ -115,12 +128,12 @@ def write_meds(
             answers = rows.select(
                 "subject_id", "prediction_time", boolean_value=pl.col("value").cast(pl.Boolean)
             )
-            answers.write_parquet(folder / "labels" / str(outcome) / f"{number}.parquet")
+            _write(answers, folder / "labels" / str(outcome) / f"{number}.parquet")
 
     metadata = folder / "metadata"
     described = {"description": pl.lit(None, pl.String), "parent_codes": pl.lit(None, pl.List(pl.String))}
-    pl.concat(codes).unique().sort("code").with_columns(**described).write_parquet(metadata / "codes.parquet")
-    pl.concat(splits).sort("subject_id").write_parquet(metadata / "subject_splits.parquet")
+    _write(pl.concat(codes).unique().sort("code").with_columns(**described), metadata / "codes.parquet")
+    _write(pl.concat(splits).sort("subject_id"), metadata / "subject_splits.parquet")
     pl.concat(stored_labels).write_parquet(metadata / "periop_labels.parquet")
     settings = {
         "simulated": context.simulated,

@@ -37,7 +37,7 @@ _STATEMENT = """# Shareable data set{simulated}
 - Drugs, measurements, organisms, specimens and procedures are given only as periop's own names for them.
   A row that it has no name for is left out.
 
-A rare combination of facts can still single a person out, so your privacy officer decides whether to release it.
+A rare combination of facts can still single a person out, so ask your privacy officer before release.
 
 | Table | Rows stored | Rows written | Columns not copied |
 |---|---|---|---|
@@ -58,7 +58,7 @@ def _listed(records: Records) -> dict[str, tuple[pl.DataFrame, list[str | pl.Exp
     operated = terms.read_procedures(operations(records), taught)
     category = pl.when(col("nhsn").is_in(list(terms.CATEGORIES))).then("nhsn").alias("category")
     drugs = terms.read_drugs(records["medications"], taught)
-    drug = pl.concat_list("agents", "ingredients").list.join("+").alias("drug")
+    drug = col("drug_classes").list.join("+").alias("drug_class")
     measured = terms.read_measurements(records["measurements"], taught).filter("known", "plausible")
     coded = terms.read_codes(records["codes"], taught).filter(
         col("code_system").str.starts_with("icd"),
@@ -109,7 +109,7 @@ def _listed(records: Records) -> dict[str, tuple[pl.DataFrame, list[str | pl.Exp
         ),
         "cultures": (
             terms.read_cultures(records["cultures"], taught),
-            [_days("time"), "specimen_kind", "result", "genus", "species"],
+            [_days("time"), "specimen_kind", "result", "genus", "mrsa"],
         ),
         "codes": (
             coded,
@@ -138,7 +138,7 @@ def write_shareable(folder: Path, shards: Iterable[Records]) -> int:
             for old in ids.drop_nulls().unique()
         }
         # The letter keeps a spreadsheet from reading an ID as a number.
-        return ids.name[0] + ids.replace_strict(new, default=None, return_dtype=pl.String)
+        return ids.replace_strict(new, default=None, return_dtype=pl.String).str.replace("^", ids.name[0])
 
     stored: Counter[str] = Counter()
     written: Counter[str] = Counter()

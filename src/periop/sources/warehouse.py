@@ -1,7 +1,6 @@
 """A mapping's queries, run on a SQL database and streamed."""
 
 import hashlib
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime

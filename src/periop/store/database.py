@@ -4,8 +4,6 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from threading import Lock
-from typing import Any
 from uuid import uuid4
 
 import sqlalchemy as sa

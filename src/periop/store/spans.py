@@ -10,8 +10,10 @@ def span(table: str, rows: pl.DataFrame) -> tuple[int | None, int | None]:
     declared = TABLES.get(table)
     if declared is None or declared.time is None or rows.is_empty():
         return None, None
-    starts = rows[declared.time].dt.epoch("us")
-    moments = pl.concat([starts, rows[declared.end].dt.epoch("us")]) if declared.end else starts
+    starts = moments = rows[declared.time].dt.epoch("us")
+    # A prescription's end is a plan, which may lie beyond the records.
+    if declared.end and table != "medications":
+        moments = pl.concat([starts, rows[declared.end].dt.epoch("us")])
     now = int(times.now().timestamp() * 1e6)
     if (starts <= now).mean() >= 0.5:  # type: ignore[operator]
         moments = moments.filter(moments <= now)

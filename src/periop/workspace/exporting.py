@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from periop.outcomes import outcomes
+from periop.outcomes import finish, outcomes
 from periop.records import Records
 from periop.records.verdicts import Outcome
 from periop.sources.meds_writer import write_meds
@@ -15,10 +15,10 @@ from periop.workspace.shards import Shards
 _DERIVED = ["aki_48h", "respiratory_failure", "death", "death_30d", "icu_admission", "readmission_30d"]
 
 
-def _answers(records: Records) -> pl.DataFrame:
+def _answers(records: Records, results: pl.DataFrame) -> pl.DataFrame:
     """Every yes and no, derived or labelled. Definitions are never mixed, so each names its own outcome."""
     derived = (
-        outcomes(records)
+        results.join(records["surgeries"], on="surgery_id", how="semi")
         .unpivot(_DERIVED, index="surgery_id", variable_name="outcome")
         .filter(pl.col("value").is_in([Outcome.YES, Outcome.NO]))
         .with_columns(pl.col("value") == Outcome.YES)
@@ -32,8 +32,9 @@ class Exporting(Shards):
     def export_meds(self, folder: str | Path) -> int:
         """Writes a MEDS data set, with a task for each outcome. Returns its number of events."""
         with self.snapshot() as snapshot, new_folder(Path(folder)) as draft:
+            results = finish(self.each_shard(outcomes, "Deriving outcomes", snapshot))
             shards = map(snapshot.records, snapshot.every_shard)
-            labelled = ((records, _answers(records)) for records in shards)
+            labelled = ((records, _answers(records, results)) for records in shards)
             return write_meds(draft, labelled, snapshot.numbers.numbers, snapshot.context)
 
     def export_shareable(self, folder: str | Path) -> int:

@@ -1,7 +1,7 @@
 """An import, from an extract's files to one published batch."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +20,7 @@ from periop.store.merging import Merger
 from periop.store.tally import Tally
 from periop.store.undo import undo_last_import
 from periop.workspace.shards import Shards
+from periop.workspace.unknown import commonest_first, unknown_terms
 
 
 class NoOperationsError(InputError):
@@ -30,6 +31,8 @@ class NoOperationsError(InputError):
 class ImportSummary:
     tallies: list[Tally]
     problems: pl.DataFrame
+    unknown_terms: pl.DataFrame
+    """The strings among the rows kept that periop does not understand, commonest first."""
     notices: list[str]
     dry_run: bool = False
 
@@ -110,9 +113,8 @@ class Importing(Shards):
                 self._reading(source.origin, tallies[-1].read, tallies[-1].read)
                 _note_clock(batch, source)
             batch.settings |= reader.settings
-            summary = ImportSummary(
-                tallies, merger.finish(), reader.notices + _zone_notice(batch.view()), dry_run
-            )
+            notices = reader.notices + _zone_notice(batch.view())
+            summary = ImportSummary(tallies, merger.finish(), _unknown(batch), notices, dry_run)
             _require_operations(batch.view(), summary, reader.mapping)
             if not dry_run:
                 stored = {"tallies": [asdict(tally) for tally in tallies], "notices": summary.notices}
@@ -132,6 +134,14 @@ class Importing(Shards):
         """What was wrong with the rows of the latest import."""
         with self.snapshot() as snapshot:
             return snapshot.problems()
+
+
+def _unknown(batch: NewBatch) -> pl.DataFrame:
+    view = batch.view()
+    added = replace(
+        view, files=[file for file in view.files if file.batch == batch.id and file.kind == "rows"]
+    )
+    return commonest_first([unknown_terms(added.records(shard)) for shard in added.every_shard or [0]])
 
 
 def _note_clock(batch: NewBatch, source: Source) -> None:

@@ -46,7 +46,7 @@ def load(workspace: "Workspace", path: str, mapping: str | None, **options: Any)
     from periop.workspace.importing import NoOperationsError
 
     try:
-        given = {
+        given: dict[str, Any] = {
             name: value.value if isinstance(value, StrEnum) else value for name, value in options.items()
         }
         return workspace.load(path, mapping=mapping, **given)
