@@ -93,6 +93,22 @@ def test_a_new_course_for_a_later_infection_is_not_prophylaxis(audit):
     )
 
 
+def test_a_ward_course_that_an_infection_may_explain_is_not_called_prolonged(audit):
+    vancomycin = daily("vancomycin 1 g", 0, 4)
+    audit(
+        f"""
+        case     | doses                                                                  | =duration
+        no signs | {FIRST}; {vancomycin}                                                  | no
+        coded    | {FIRST}; {vancomycin}                                                  | ?
+        cultured | {FIRST}; {vancomycin}                                                  | ?
+        switched | {FIRST}; d-1 18:00 meropenem; {daily("meropenem", 0, 2)}; d3 09:00 ciprofloxacin po | ?
+        the same | {FIRST}; {daily("cefazolin 2 g", 0, 4)}                                | no
+        """,
+        codes="surgery_id | time | end_time | code\ncoded | d0 | d9 | L03.115\nthe same | d0 | d9 | L03.115",
+        cultures="surgery_id | time | specimen | organism\ncultured | 09:00 | tissue | No growth",
+    )
+
+
 def test_a_running_course_excuses_only_its_own_duration(audit):
     course = daily("ceftriaxone 1 g", -3, 4)
     audit(f"""

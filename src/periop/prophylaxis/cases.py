@@ -105,11 +105,11 @@ def cases(records: Records, operated: pl.DataFrame, guideline: Guideline) -> pl.
             # A small child's weight is soon out of date.
             weight_kg=pl.coalesce("weight_kg", pl.when(pl.col("age") >= 2).then("last_weight")),
             renal_failure=patients.renal_failure(records, trips),
-            coded_infection=pl.col("case").is_in(patients.coded_infection(records, operated).implode()),
             allergies_known=records.has("allergies"),
             reached=reached,
             records_end=records_end,
             theatre_covered=witnessed if stated is None else reached & stated,
+            **patients.coded_infections(records, operated),
         )
         .collect()
     )

@@ -171,65 +171,84 @@ def _cultured(records: Records, courses: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-def _course_roles(records: Records, rows: pl.DataFrame) -> pl.LazyFrame:
-    """Each course's role, and whether it is sure."""
+def _courses(records: Records, rows: pl.DataFrame) -> pl.LazyFrame:
+    """One row for each course. `suspect` marks one that an infection may explain."""
     courses = (
         rows.lazy()
         .filter("counts")
         .with_columns(
             doses_before=pl.when(c("late") < -c("window")).then(1 + c("lasting").cast(pl.Int32)),
             closed=pl.coalesce("trip_end", latest("trip_start")),
+            narrow=c("drug_class").is_in(["cephalosporin-1", "cephalosporin-2"]).fill_null(False),
+            sure_last=pl.when("sure").then("last"),
         )
         .group_by("course")
         .agg(
-            pl.first(
-                "case", "patient_id", "purpose", "oral", "listed", "drug_class", "closed", "previous_trip_end"
-            ),
+            pl.first("case", "patient_id", "purpose", "oral", "listed", "narrow"),
+            pl.first("closed", "previous_trip_end", "any_infection"),
             pl.min("early", "late", "early_after", "late_after"),
-            pl.max("late_last", "last", "take_home"),
+            pl.max("late_last", "last", "sure_last", "take_home"),
             pl.sum("doses_before"),
             began=pl.min("time"),
         )
     )
-    stated, unstated = c("purpose") == "prophylaxis", c("purpose").is_null()
-    by_closure = c("early_after") <= 0
+    return _cultured(records, courses).with_columns(suspect=c("cultured") | c("any_infection"))
+
+
+def _first_fitting(table: list[tuple[pl.Expr, str, pl.Expr | bool]]) -> dict[str, pl.Expr]:
+    """Each line says when it holds, the course's role, and whether that is sure."""
+    return {
+        "course_role": pl.coalesce(pl.when(holds).then(pl.lit(role)) for holds, role, _ in table),
+        "course_sure": pl.coalesce(pl.when(holds).then(sure) for holds, _, sure in table),
+    }
+
+
+def _course_roles(courses: pl.LazyFrame) -> pl.LazyFrame:
+    """First the courses that begin by a day after closure, then those that may take over from them."""
+    stated, other = c("purpose") == "prophylaxis", c("purpose") != "prophylaxis"
+    by_closure, first_day = c("early_after") <= 0, c("early_after") <= DAY
     running = (c("late") < -DAY) & ~(c("listed") & (c("doses_before") <= 1))
     carried_over = c("listed") & (c("began") <= c("previous_trip_end") + pl.duration(days=2))
-    soon = c("listed") & (c("early_after") <= DAY)
-    anchors = (stated | unstated) & ~running & (c("early_after") <= DAY)
-    cover_ends = pl.max_horizontal(pl.when(anchors).then("last").max().over("case"), "closed")
-    gap = (c("began") - cover_ends).dt.total_minutes()
-    narrow = c("listed") | c("drug_class").is_in(["cephalosporin-1", "cephalosporin-2"]).fill_null(False)
-    continues = (
-        (c("late_after") <= DAY)
-        | (c("oral") & (c("gap") <= DAY))
-        | (narrow & (c("gap") <= 2 * DAY))
-        | (c("take_home") & (c("gap") <= 3 * DAY))
+    unsuspicious = (c("late_after") <= 0) | ~c("suspect") | (c("narrow") & c("listed"))
+    in_time = (c("early") >= -DAY) | (c("late") < -DAY)
+    early = _first_fitting(
+        [
+            (c("late_last") < -2 * DAY, EARLIER, True),
+            (other & by_closure, RUNNING, True),
+            (other, LATER, True),
+            (stated & first_day, PROPHYLAXIS, True),
+            (running & carried_over, PROPHYLAXIS, False),
+            (running, RUNNING, True),
+            (by_closure & c("listed"), PROPHYLAXIS, in_time & unsuspicious),
+            (by_closure, PROPHYLAXIS, (c("early") >= -EARLY) & unsuspicious),
+            (first_day & c("listed"), PROPHYLAXIS, unsuspicious),
+            (first_day & ~c("grew"), PROPHYLAXIS, unsuspicious & ((c("late_after") <= DAY) | c("take_home"))),
+        ]
     )
-    might = c("gap") <= pl.when("take_home").then(7 * DAY).when(narrow | c("oral")).then(3 * DAY).otherwise(
-        2 * DAY
+
+    def gap(last: pl.Expr) -> pl.Expr:
+        covered = pl.when(c("course_role") == PROPHYLAXIS).then(last).max().over("case")
+        return (c("began") - pl.max_horizontal(covered, "closed")).dt.total_minutes()
+
+    usual = c("listed") | c("narrow")
+    surely = pl.when("take_home").then(3 * DAY).when(usual).then(2 * DAY).when("oral").then(DAY)
+    perhaps = pl.when("take_home").then(7 * DAY).when(usual | c("oral")).then(3 * DAY).otherwise(2 * DAY)
+    continues = (c("sure_gap") <= surely).fill_null(False) & ~c("suspect")
+    later = _first_fitting(
+        [
+            (stated & (c("gap") <= 7 * DAY), PROPHYLAXIS, True),
+            (~c("grew") & (c("gap") <= perhaps), PROPHYLAXIS, continues),
+            (pl.lit(True), LATER, True),
+        ]
     )
-    # Each line: when it holds, the role, and whether that is sure.
-    table: list[tuple[pl.Expr, str, pl.Expr | bool]] = [
-        (c("late_last") < -2 * DAY, EARLIER, True),
-        (~(stated | unstated) & by_closure, RUNNING, True),
-        (~(stated | unstated), LATER, True),
-        (stated & (c("gap") <= 7 * DAY), PROPHYLAXIS, True),
-        (running & carried_over, PROPHYLAXIS, c("early") >= -EARLY),
-        (running, RUNNING, True),
-        (by_closure & c("listed"), PROPHYLAXIS, (c("early") >= -DAY) | (c("late") < -DAY)),
-        (by_closure, PROPHYLAXIS, (c("early") >= -EARLY) & ((c("late_after") <= 0) | ~c("cultured"))),
-        (soon, PROPHYLAXIS, True),
-        (c("grew"), LATER, True),
-        (continues | might, PROPHYLAXIS, continues & ~c("cultured")),
-    ]
-    return _cultured(records, courses.with_columns(gap=gap)).select(
-        "course",
-        course_role=pl.coalesce(
-            *(pl.when(holds).then(pl.lit(role)) for holds, role, _ in table), pl.lit(LATER)
-        ),
-        course_sure=pl.coalesce(*(pl.when(holds).then(sure) for holds, _, sure in table), True),
-        began_early=c("late") < -EARLY,
+    return (
+        courses.with_columns(**early)
+        .with_columns(gap=gap(c("last")), sure_gap=gap(pl.when("course_sure").then("sure_last")))
+        .select(
+            "course",
+            *(pl.coalesce(name, value) for name, value in later.items()),
+            began_early=c("late") < -EARLY,
+        )
     )
 
 
@@ -238,7 +257,9 @@ def attributed(records: Records, cases: pl.DataFrame, guideline: Guideline) -> p
     start, end = c("trip_start") - pl.duration(days=7), latest("trip_start") + pl.duration(days=30)
     drugs = records.derived(antibacterials)
     near = around(cases.select(_CASE), drugs, start, end, until="end_time").lazy()
-    near = near.join(cases.lazy().select("case", "listed", "preparation", "categories"), on="case")
+    near = near.join(
+        cases.lazy().select("case", "listed", "preparation", "categories", "any_infection"), on="case"
+    )
     rows = _apart(_timed(near, records.context), guideline).collect()
     in_courses = _numbered(rows.lazy().filter(c("role").is_null())).collect()
     # A dose given in the window is this operation's, whatever the course that it belongs to was for.
@@ -250,7 +271,7 @@ def attributed(records: Records, cases: pl.DataFrame, guideline: Guideline) -> p
     )  # fmt: skip
     placed = (
         in_courses.lazy()
-        .join(_course_roles(records, in_courses), on="course", how="left")
+        .join(_course_roles(_courses(records, in_courses)), on="course", how="left")
         .with_columns(role=role, sure=c("sure") & (c("course_sure") | in_window).fill_null(True))
     )
     return pl.concat([placed, rows.lazy().filter(c("role").is_not_null())], how="diagonal").collect()

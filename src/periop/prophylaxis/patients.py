@@ -74,8 +74,8 @@ def mrsa(records: Records, cases: pl.DataFrame, days: int) -> pl.DataFrame:
     return pl.concat(found).group_by("case").agg(pl.col("mrsa").any(ignore_nulls=False))
 
 
-def coded_infection(records: Records, procedures: pl.DataFrame) -> pl.Series:
-    """The cases whose admission has a code for an infection that their procedure treats."""
+def coded_infections(records: Records, procedures: pl.DataFrame) -> dict[str, pl.Expr]:
+    """Whether the admission has a code for any infection, and for one that the procedure treats."""
     near = around(
         _keys(procedures, "category"),
         records.derived(codes),
@@ -88,7 +88,11 @@ def coded_infection(records: Records, procedures: pl.DataFrame) -> pl.Series:
         & (pl.col("category").is_in(entry["categories"]) if entry["categories"] else True)
         for n, entry in enumerate(vocabulary()["treated"])
     ]
-    return near.filter(pl.any_horizontal(treats))["case"]
+    lists = {"coded_infection": treats, "any_infection": [pl.col("infection", "^treated_.*$")]}
+    return {
+        name: pl.col("case").is_in(near.filter(pl.any_horizontal(flags))["case"].implode())
+        for name, flags in lists.items()
+    }
 
 
 def charted(records: Records, cases: pl.DataFrame) -> pl.DataFrame:
