@@ -27,7 +27,7 @@ class Assessment:
     shift: pl.DataFrame
 
 
-def _recalibrated_risks(dataset: Dataset, risks: np.ndarray) -> np.ndarray:
+def recalibrated_risks(dataset: Dataset, risks: np.ndarray) -> np.ndarray:
     """Each row is corrected by a line that was fitted without it."""
     found, dataset = np.empty(len(risks)), dataset.keep([])
     for train, test in inner_splits(dataset.codes, dataset.groups, _FOLDS, 0):
@@ -50,5 +50,5 @@ def assess(
     shift = model.shift(dataset.features)
     if recalibrate:
         model = model.recalibrated(dataset)
-        scores[RECALIBRATED] = _recalibrated_risks(dataset, probabilities[:, 1])
+        scores[RECALIBRATED] = recalibrated_risks(dataset, probabilities[:, 1])
     return Assessment(model, evaluate(dataset, probabilities, flags=flags, baselines=scores), shift)

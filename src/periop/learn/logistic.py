@@ -6,15 +6,22 @@ import numpy as np
 import polars as pl
 
 from periop.errors import InputError
-from periop.learn.encoding import Encoder
-from periop.learn.features import TableClassifier
+from periop.learn.encoding import NUMBER, Encoder
+from periop.learn.features import Columns, TableClassifier
 from periop.learn.ridge import fit_ridge, log_probabilities
 
 _ROWS_AT_ONCE = 20_000
 
 
+def standardised(columns: Columns, values: np.ndarray, weights: np.ndarray) -> Encoder:
+    """Numbers in units of their SD. Categories stay 0 or 1, or a rare one's rows would be far outliers."""
+    encoder = Encoder(scale=True).learn(columns, values, weights)
+    encoder.scales_[encoder.levels_ != NUMBER] = 1
+    return encoder
+
+
 class LogisticClassifier(TableClassifier):
-    """Standardised terms, medians for gaps, and an L2 penalty of 1 / `C`.
+    """Standardised numbers, medians for gaps, and an L2 penalty of 1 / `C`.
 
     `prior` puts a Gaussian prior on chosen terms, from a published model say: {"age": [mean, SD]}, in
     log-odds for each unit of the column. A category's term is written "asa = 3".
@@ -28,7 +35,7 @@ class LogisticClassifier(TableClassifier):
         values, labels, weights = self._training(X, y, sample_weight)
         if not self.C > 0:
             raise InputError("C must be above zero.")
-        self.encoder_ = Encoder(scale=True).learn(self.columns_, values, weights)
+        self.encoder_ = standardised(self.columns_, values, weights)
         self.terms_ = self.encoder_.get_feature_names_out()
         matrix, (means, spread) = self.encoder_.encode(values), self._priors()
         fitted = fit_ridge(matrix, labels, weights, len(self.classes_), spread, offset=matrix @ means)

@@ -44,6 +44,13 @@ _RECIPES: dict[str, tuple[str, dict[str, Any], str]] = {
     "svc": ("KernelSVC", {}, "a kernel support vector classifier; it can be compared but not saved"),
 }
 METHODS = {name: description for name, (_, _, description) in _RECIPES.items()}
+SEVEN_LEARNERS: dict[str, dict[str, Any]] = {
+    "c45-subsample": {"confidence": 0.2, "spread": 2.0},
+    **{name: {"confidence": 0.2} for name in ("c45", "c45-bagging", "c45-boosting", "c45-smote")},
+    "simple-logistic": {},
+    "mlp": {},
+}
+"""The prophylaxis study's learners, with the settings that it reports."""
 
 _OTHER_NAMES = {
     "j48": "c45",

@@ -9,8 +9,8 @@ from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
-from periop.learn.encoding import Encoder
 from periop.learn.features import TableClassifier
+from periop.learn.logistic import standardised
 from periop.learn.ridge import log_probabilities
 
 _MOST_UNITS = 64
@@ -38,9 +38,7 @@ class Perceptron(TableClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         values, labels, weights = self._training(X, y, sample_weight)
-        self.encoder_ = Encoder(scale=True).learn(self.columns_, values, weights)
-        # Standardising would make a rare category's few rows into far outliers.
-        self.encoder_.scales_[self.encoder_.levels_ >= 0] = 0.5
+        self.encoder_ = standardised(self.columns_, values, weights)
         matrix = self.encoder_.encode(values)
         units = int(np.clip((matrix.shape[1] + len(self.classes_)) // 2, 4, _MOST_UNITS))
         small = len(matrix) <= _FULL_BATCH_ROWS

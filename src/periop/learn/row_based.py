@@ -8,8 +8,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from periop.errors import InputError
-from periop.learn.encoding import Encoder
 from periop.learn.features import TableClassifier
+from periop.learn.logistic import standardised
 from periop.learn.members import tuning_splits
 
 MOST_KERNEL_ROWS = 20_000
@@ -23,7 +23,7 @@ class RowBased(TableClassifier):
 
     def _matrix(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         values, labels, weights = self._training(X, y)
-        self.encoder_ = Encoder(scale=True).learn(self.columns_, values, weights)
+        self.encoder_ = standardised(self.columns_, values, weights)
         return self.encoder_.encode(values), labels
 
     def predict_proba(self, X: Any) -> np.ndarray:

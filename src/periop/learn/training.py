@@ -101,7 +101,10 @@ def train(
     if not 0 < recall <= 1:
         raise InputError(f"Recall must be above 0 and at most 1, such as 0.9; it is {recall}.")
     check_classes(dataset)
-    split, plain = split or usual_split(dataset), (method.name, method.options) == (_PLAIN.name, {})
+    split, plain = (
+        split or usual_split(dataset, method.seed),
+        (method.name, method.options) == (_PLAIN.name, {}),
+    )
     validation = evaluation = None
     if split.kind != "none":
         validation = validate(dataset, method, split, recall, progress)

@@ -143,7 +143,7 @@ def shift_notices(shift: pl.DataFrame) -> list[Notice]:
     return notices
 
 
-def _shift_section(shift: pl.DataFrame) -> Section:
+def shift_section(shift: pl.DataFrame) -> Section:
     shares = pl.col("missing_in_training", "missing_here").map_elements("{:.1%}".format, pl.String)
     caption = (
         "The stability index compares each input's deciles or categories with training; above 0.25, and "
@@ -162,7 +162,7 @@ def assessment_sections(assessment: Assessment, dataset: Dataset) -> list[Sectio
     model, evaluation = assessment.model, assessment.evaluation
     summary: list[Block] = [
         f"Method: {model.method}, trained on {sum(model.class_counts):,} rows. Measured here on "
-        f"{_cases(evaluation.dataset)}. If it was trained on any of these patients, the figures are too good.",
+        f"{_cases(evaluation.dataset)}. If it learned from these patients, the figures are too good.",
         headline(evaluation),
         beside_baselines(evaluation),
         *cautions(evaluation),
@@ -177,11 +177,11 @@ def assessment_sections(assessment: Assessment, dataset: Dataset) -> list[Sectio
         )
         summary.append(
             f"After recalibration, cross-validated on these patients, the slope is {slope} and observed "
-            f"over expected is {ratio}. The order of cases does not change."
+            f"over expected is {ratio}. Cases keep their order."
         )
     sections = [
         Section("Summary", summary),
-        _shift_section(assessment.shift),
+        shift_section(assessment.shift),
         *evaluation_sections(evaluation),
     ]
     return [*sections, *([Section("Thresholds", blocks)] if (blocks := _thresholds(model)) else [])]
