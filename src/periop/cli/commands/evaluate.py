@@ -1,0 +1,74 @@
+"""`periop evaluate`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from periop.cli import model_options as given
+from periop.cli.commands.importing import DecimalOption
+from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, WorkspaceOption, opened
+
+RecalibrateOption = Annotated[
+    Path | None,
+    typer.Option(metavar="NEW_MODEL", help="Also write a copy of the model whose risks fit these patients."),
+]
+OutcomeOption = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="With --table: the outcome, if it has another name here.")
+]
+
+
+def evaluate(
+    model: given.ModelArgument,
+    output: OutputOption = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    table: given.TableOption = None,
+    recalibrate: RecalibrateOption = None,
+    outcome: OutcomeOption = None,
+    patient: given.PatientOption = None,
+    by: given.ByOption = None,
+    decimal: DecimalOption = None,
+) -> None:
+    """Validate a saved model on local cases, and show which of its inputs are missing or shifted."""
+    from periop import learn
+    from periop.cli.modelling import stored_model, tell, with_notices
+    from periop.cli.output import write_page, write_result
+    from periop.cli.terminal import say
+    from periop.reports.models import Findings, assessment_sections
+
+    given.distinct(model, table, output, recalibrate)
+    stored = stored_model(model, table)
+    if table:
+        from periop.sources.flat import FlatTable
+        from periop.sources.labelled import Roles, evaluation_rows
+
+        trained = stored.parts["model"]
+        flat = FlatTable(table, [outcome or trained.outcome, *trained.inputs], decimal=decimal)
+        dataset = evaluation_rows(flat, trained, outcome, Roles(patient, by=by or ()))
+        assessment, simulated = (
+            learn.assess(trained, dataset, recalibrate=bool(recalibrate)),
+            dataset.simulated,
+        )
+        findings = Findings(
+            replace(stored, parts={"model": assessment.model}),
+            with_notices(assessment_sections(assessment, dataset), flat.notices),
+            assessment.evaluation.figures,
+        )
+    else:
+        given.only_with("--table", outcome=outcome, patient=patient, by=by, decimal=decimal)
+        with opened(workspace) as ws:
+            validated = ws.evaluate_screen if stored.kind == "screen" else ws.evaluate_forecast
+            findings, simulated = validated(stored, recalibrate=bool(recalibrate)), ws.context().simulated
+    tell(findings.sections[0], simulated=simulated)
+    if recalibrate:
+        learn.save_model(findings.model, recalibrate)
+        say(f"Wrote {recalibrate}")
+    if output and output.suffix.lower() == ".html":
+        write_page(output, f"Validation of {model.name}", findings.sections, simulated=simulated)
+    elif output:
+        write_result(output, findings.figures, "Validation", simulated=simulated)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(evaluate)

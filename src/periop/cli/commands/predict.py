@@ -1,0 +1,68 @@
+"""`periop predict`."""
+
+from datetime import timedelta
+from typing import Annotated
+
+import typer
+
+from periop.cli import model_options as given
+from periop.cli.commands.importing import DecimalOption
+from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, WorkspaceOption, opened
+
+EveryOption = Annotated[
+    timedelta | None,
+    typer.Option(
+        parser=given.duration, metavar="TIME", help="Score through each operation, such as every 5m."
+    ),
+]
+
+
+def predict(
+    model: given.ModelArgument,
+    output: OutputOption = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    table: given.TableOption = None,
+    every: EveryOption = None,
+    decimal: DecimalOption = None,
+) -> None:
+    """Score the workspace's operations, or the rows of a table, with a saved model."""
+    from periop.cli.modelling import stored_model
+    from periop.cli.output import write_page, write_result
+    from periop.cli.terminal import say, show
+
+    given.distinct(model, table, output)
+    stored, pages, notices = stored_model(model, table), None, []
+    if stored.kind != "forecast":
+        given.only_with("a forecast from the workspace", every=every)
+    if table:
+        from periop.sources.flat import FlatTable
+        from periop.sources.labelled import predictions
+
+        trained = stored.parts["model"]
+        flat = FlatTable(table, trained.inputs, decimal=decimal)
+        rows, notices, simulated = predictions(flat, trained), flat.notices, trained.simulated
+        shown = [*rows.columns[: min(4, flat.cells.width)], *rows.columns[flat.cells.width :][:6]]
+    else:
+        given.only_with("--table", decimal=decimal)
+        with opened(workspace) as ws:
+            simulated = ws.context().simulated
+            rows = (
+                ws.predict_screen(stored)
+                if stored.kind == "screen"
+                else ws.predict_forecast(stored, every=every)
+            )
+            if every and output and output.suffix.lower() == ".html":
+                pages = ws.trajectory_sections(stored, rows)
+        shown = rows.columns[:5]
+    for notice in dict.fromkeys(notices):
+        say(f"! {notice}")
+    if output and pages:
+        write_page(output, "Forecasts", pages, simulated=simulated)
+    elif output:
+        write_result(output, rows, "Predictions", simulated=simulated)
+    else:
+        show(rows[shown].head(10), f"{len(rows):,} rows{' (simulated)' * simulated}; -o writes them all")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(predict)
