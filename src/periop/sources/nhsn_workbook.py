@@ -16,7 +16,7 @@ _WITHDRAWN = r"(?i)^(remove|delete)"
 def nhsn_codes(path: Path) -> dict[str, list[str]]:
     """Each category's codes, from the sheet that lists them all."""
     sheets = [] if path.is_dir() else entries(path)
-    whole = [entry for entry in sheets if len(sheets) == 1 or entry.stem.lower().startswith("all")]
+    whole = [entry for entry in sheets if len(sheets) == 1 or (entry.sheet or "").lower().startswith("all")]
     with TemporaryDirectory() as scratch:
         for entry in whole:
             sheet = entry.open(Path(scratch), _HEADERS)

@@ -10,10 +10,13 @@ import polars as pl
 from periop.terms.distinct import CACHED, Taught, lessons, one_of, resolved
 from periop.terms.words import data
 
-SYSTEMS = ("icd9", "icd9proc", "icd10", "icd10pcs", "other")
-PCS = re.compile(r"\d[0-9A-HJ-NP-Z]{6}(?<!\d{7})|[BCDFGHX][0-9A-HJ-NP-Z]{5}Z|X[A-Z2][A-Z][0-9A-Z]{4}")
+SYSTEMS = ("icd9", "icd9proc", "icd10", "icd10pcs", "snomed", "other")
+PCS = re.compile(
+    r"\d[0-9A-HJ-NP-Z]{6}(?<!\d{7})|[BCDFGH](?=.{3,5}Z)[0-9A-HJ-NP-Z]{6}|X[A-Z2][A-Z][0-9A-Z]{4}"
+)
 
 _STATED = (
+    ("snomed", r"snomed|^sct$"),
     ("icd10pcs", r"pcs$|^icd10proc"),
     ("icd9proc", r"^(icd|cid)?9(cm)?(proc\w*|px|vol3|sg)$"),
     ("icd10", r"^(10|i10c?)$|(icd|cid|cim|cie)10(cm|ca|am|gm|who|dx)?$"),
@@ -60,16 +63,25 @@ def code_system(code: str, system: str | None = None) -> str:
     return stated
 
 
+def _pattern(system: str, starts: Sequence[str]) -> str:
+    # A SNOMED CT number has no hierarchy in its digits.
+    return f"^(?:{'|'.join(map(normal_code, starts))})" + "$" * (system == "snomed")
+
+
 @cache
-def _prefixes(system: str) -> list[tuple[str, tuple[str, ...]]]:
+def _prefixes(system: str) -> list[tuple[str, re.Pattern[str]]]:
     lists = {name: entry for name, entry in data("code_lists").items() if name != "version"}
-    return [(name, tuple(map(normal_code, entry.get(system, ())))) for name, entry in lists.items()]
+    return [
+        (name, re.compile(_pattern(system, entry[system])))
+        for name, entry in lists.items()
+        if system in entry
+    ]
 
 
 @lru_cache(CACHED)
 def _resolve(code: str, system: str | None) -> tuple[str, str, tuple[str, ...]]:
     normal, known = normal_code(code), code_system(code, system)
-    return normal, known, tuple(name for name, starts in _prefixes(known) if normal.startswith(starts))
+    return normal, known, tuple(name for name, starts in _prefixes(known) if starts.match(normal))
 
 
 def read_codes(codes: pl.DataFrame, taught: Taught = None) -> pl.DataFrame:
@@ -95,8 +107,7 @@ def has_prefix(**prefixes: Sequence[str]) -> pl.Expr:
     return pl.any_horizontal(
         pl.lit(False),
         *(
-            (pl.col("code_system") == system)
-            & pl.col("normal_code").str.contains(f"^(?:{'|'.join(map(normal_code, starts))})")
+            (pl.col("code_system") == system) & pl.col("normal_code").str.contains(_pattern(system, starts))
             for system, starts in prefixes.items()
             if starts
         ),

@@ -15,8 +15,13 @@ SPECIMENS = (*data("specimens")["kinds"], "swab")
 
 _POSITIVE = {"growth": True, "no growth": False, "flora": False, "not done": False, "empty": False}
 # A report may say what grew and what did not: "E. coli; no anaerobes isolated".
-_CLAUSES = re.compile(r"[;\n(]|\b(?:but|mas|porem)\b|(?<=\w{3})\.\s|(?=\b(?:no|sem) (?:[a-z]))|,(?=\s*not? )")
-_NOT_SPECIES = re.compile(r"spp?|species|group|grupo|coag\w*|not|and|isolated|complex|\d+|.{1,3}")
+_CLAUSES = re.compile(
+    r"[;\n(]|\b(?:but|mas|porem)\b|(?<=\w{3})\.\s|(?=\b(?:no|sem) (?:[a-z]))|,(?=\s*not? )"
+    r"|\b(?=susceptibilit|sensitivit|antibiogram)"
+)
+_NOT_SPECIES = re.compile(
+    r"species|coag\w*|.{1,3}|\w*(?<![aeims])|moderate|rare|colonies|positive|negative|sensitive"
+)
 
 
 class Organism(NamedTuple):
@@ -61,7 +66,7 @@ def _named(name: str, phrase: str, text: str) -> Organism:
     microbe, gram, shape = [*_genera()[genus], None, None][:3]
     commensal = name not in listed(source["never_commensal"]) and (
         genus in listed(source["commensal_genera"])
-        or (genus == "staphylococcus" and (name != genus or bool(re.search(r"coag\w* ?neg|\bcons\b", text))))
+        or (genus == "staphylococcus" and _says("coagulase_negative", text))
         or (genus == "streptococcus" and any(w in text for w in listed(source["viridans"])))
     )
     mrsa = name == "staphylococcus aureus" and _says("mrsa", text)

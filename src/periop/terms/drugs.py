@@ -62,7 +62,7 @@ def _stems() -> re.Pattern[str]:
         return stem.removesuffix("e") + "[aeo]?"
 
     groups = (f"(?P<{c}>{'|'.join(map(ending, listed(s)))})" for c, s in data("drugs")["stems"].items())
-    return re.compile(f"(?<=...)(?:{'|'.join(groups)})$")
+    return re.compile(f"(?<=..)(?:{'|'.join(groups)})$")
 
 
 @cache

@@ -82,7 +82,7 @@ def read_antibacterials(medications: pl.DataFrame, taught: Taught = None) -> pl.
             agent=pl.when(unresolved).then(pl.col("agents").list.concat(pl.lit(""))).otherwise("agents")
         )
         .with_columns(_alone=pl.col("agent").list.len() == 1)
-        .explode("agent")
+        .explode("agent", empty_as_null=False)
         .with_columns(
             pl.col("agent").replace("", None),
             drug_state=pl.when(pl.col("agent") == "").then(pl.lit("unresolved")).otherwise("drug_state"),

@@ -20,13 +20,6 @@ PROCEDURE_MEANINGS = (*CATEGORIES, "other", "not an operation")
 
 # Open and endoscopic-through-the-skin approaches, less the placing of lines and feeding tubes.
 _PCS_OPERATION = re.compile(r"(?!0JH.{2}[WX]|0[2-6]H.{2}3)[01X].{3}[04F]|0UT9[78]|0[TV][5BT][0B][78]")
-# ICD-9 chapters 01 to 86, less punctures, closed biopsies, endoscopy, catheters, dialysis and normal birth.
-_ICD9_NO_OPERATION = re.compile(
-    r"00(?!5[0-4]|7|8)|8[7-9]|9|17[5-8]|0(1[01][0-3]|33|39|48)|2[12]0|31(4[1-4])|33(2[1-467])|34(04|09|91|92)|360|37(0|2|34|61|78)"
-    r"|38(2|9)|39(50|6|7|9[05])|41(0|31)|42(2[2-4]|33|92)|43(11|41)|44(1[2-4]|22|32|43)|45(1[1-46]|2[2-5]|30|4[23])|46(32|85)"
-    r"|48(2[2-4]|36)|50(11|13)|51(01|1[014]|8[4-8]|98)|52(1[134]|93)|54(24|9[178])|55(0[34]|23|9[23])|57(32|9[45])|598|7[23]|75[^0]"
-    r"|79[07]|819[12]|8511|86(0[1-79]|11|28|59)"
-)
 
 
 class Procedure(NamedTuple):
@@ -55,11 +48,12 @@ def _workbook(entries: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
 def _by_code(code: str) -> Procedure:
     normal = normal_code(code)
     if PCS.fullmatch(normal):
-        found = next((category for category, rule in _patterns("pcs") if rule.match(normal)), None)
+        rules = [] if re.fullmatch(r"0.[9BD].{3}X", normal) else _patterns("pcs")
+        found = next((category for category, rule in rules if rule.match(normal)), None)
         operation = bool(_PCS_OPERATION.match(normal))
     elif code_system(code) == "icd9proc" or re.fullmatch(r"\d{3,4}", code.strip()):
         found = next((category for category, rule in _patterns("icd9") if rule.fullmatch(normal)), None)
-        operation = not _ICD9_NO_OPERATION.match(normal)
+        operation = not re.match(data("procedures")["icd9_not_operations"], normal)
     else:
         return Procedure()
     return Procedure(found, "code" if found else None, operation or bool(found), True)
@@ -72,7 +66,10 @@ def _by_text(text: str) -> Procedure:
     done = re.split(
         r" (?:for|after|following|post|s p|due to|prior to|apos|pos|por(?! via| video)) ", written
     )[0]
-    if re.search(source["lookalikes"], done) and not re.search(r"ectom(y|ia)\b(?<!meniscectomy)", done):
+    removal = re.search(r"(?<!menisc)(?<!thromb)(?<!synov)ectom(y|ia)\b", done)
+    if re.search(source["not_surgery"], done) and not re.search(source["surgery"], done) and not removal:
+        return Procedure(None, None, False, True)
+    if re.search(source["lookalikes"], done) and not removal:
         return Procedure(None, None, True, True)
     found = next((category for category, rule in _patterns("text") if rule.search(done)), None)
     if found and not re.search(source["no_incision"], done):

@@ -41,8 +41,11 @@ def charted_route(text: str | None) -> str | None:
     full = set(_phrases("anywhere").find(written))
     if full - {"parenteral"}:
         return _one_route(full)
-    short, left = _phrases("anywhere", "column_only").split(written)
-    return _one_route(full if left and len(written) > 2 and not full else set(short)) or "unresolved"
+    every = _phrases("anywhere", "column_only")
+    found, left = every.split(written)
+    if left:
+        found = every.find([word for word in written if len(word) > 2])
+    return _one_route(set(found)) or "unresolved"
 
 
 @lru_cache(CACHED)
