@@ -1,0 +1,94 @@
+"""Reviewers' decisions and assignments. Rows are only ever added, and no import touches them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from periop.errors import InputError
+from periop.records.times import now
+from periop.store.catalogue import metadata
+
+reviews = sa.Table(
+    "reviews",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("key", sa.String, nullable=False, index=True),
+    sa.Column("created", sa.String, nullable=False),
+    sa.Column("reviewer", sa.String, nullable=False),
+    sa.Column("definition", sa.String, nullable=False),
+    sa.Column("edition", sa.String, nullable=False),
+    sa.Column("infection", sa.Boolean),  # empty: undetermined
+    sa.Column("depth", sa.String),
+    sa.Column("event_date", sa.Date),
+    sa.Column("criterion", sa.String),
+    sa.Column("organisms", sa.String),
+    sa.Column("patos", sa.Boolean),
+    sa.Column("found_by", sa.String),
+    sa.Column("comment", sa.String),
+    sa.Column("second", sa.Boolean, nullable=False),
+    sa.Column("review", sa.String, nullable=False),  # what the screen said of the case at the time
+    sa.Column("seen", sa.JSON, nullable=False),  # the kinds and day numbers of the evidence then on record
+    sqlite_autoincrement=True,
+)
+
+assignments = sa.Table(
+    "assignments",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("key", sa.String, nullable=False),
+    sa.Column("created", sa.String, nullable=False),
+    sa.Column("assigned_to", sa.String),
+    sa.Column("assigned_by", sa.String),
+    sqlite_autoincrement=True,
+)
+
+_DTYPES = {
+    sa.Integer: pl.Int64,
+    sa.String: pl.String,
+    sa.Boolean: pl.Boolean,
+    sa.Date: pl.Date,
+    sa.JSON: pl.List(pl.String),
+}
+
+
+class ConflictError(InputError):
+    """A case changed between being read and being decided."""
+
+
+def _frame(connection: sa.Connection, query: sa.Select[Any]) -> pl.DataFrame:
+    schema = {column.name: _DTYPES[type(column.type)] for column in query.selected_columns}
+    return pl.DataFrame([tuple(row) for row in connection.execute(query)], schema, orient="row")  # type: ignore[arg-type]
+
+
+def history(connection: sa.Connection, key: str | None = None) -> pl.DataFrame:
+    """The reviews of one case, or of all, oldest first."""
+    query = reviews.select().order_by(reviews.c.id)
+    rows = _frame(connection, query if key is None else query.where(reviews.c.key == key))
+    return rows.with_columns(pl.col("created").str.to_datetime("%+", time_unit="us", time_zone="UTC"))
+
+
+def add(connection: sa.Connection, review: Mapping[str, Any]) -> int:
+    added = reviews.insert().values(created=now().isoformat(), **review).returning(reviews.c.id)
+    return connection.execute(added).scalar_one()
+
+
+def assign(connection: sa.Connection, keys: Sequence[str], to: str | None, by: str | None) -> None:
+    given = {"created": now().isoformat(), "assigned_to": to, "assigned_by": by}
+    if keys:
+        connection.execute(assignments.insert(), [{"key": key, **given} for key in keys])
+
+
+def assigned(connection: sa.Connection) -> pl.DataFrame:
+    """Who has each assigned case now."""
+    every = _frame(
+        connection, sa.select(assignments.c.key, assignments.c.assigned_to).order_by(assignments.c.id)
+    )
+    return every.unique("key", keep="last", maintain_order=True).drop_nulls()
+
+
+def version(connection: sa.Connection) -> tuple[int, int]:
+    """Changes whenever a review or an assignment is added."""
+    latest = [connection.scalar(sa.select(sa.func.max(table.c.id))) or 0 for table in (reviews, assignments)]
+    return latest[0], latest[1]
