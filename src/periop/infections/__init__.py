@@ -1,0 +1,1 @@
+"""Surgical site infection surveillance: periods, evidence, the review queue and its measured safety."""

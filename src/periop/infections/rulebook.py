@@ -1,0 +1,33 @@
+"""Reading the rule files: the built-in ones, and a site's edited copies."""
+
+import tomllib
+from importlib.resources import files
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from periop.errors import InputError
+
+
+class Rule(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+R = TypeVar("R", bound=Rule)
+
+
+def built_in(name: str) -> str:
+    return files("periop.infections").joinpath(f"rules/{name}.toml").read_text("utf-8")
+
+
+def parsed(rule: type[R], text: str, origin: str) -> R:
+    try:
+        return rule.model_validate(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{origin} is not valid TOML: {error}") from error
+    except ValidationError as error:
+        faults = (
+            f"{'.'.join(map(str, each['loc']))}: {each['msg'].removeprefix('Value error, ')}".lstrip(": ")
+            for each in error.errors()[:5]
+        )
+        raise InputError(f"{origin}: {'; '.join(faults)}.") from error

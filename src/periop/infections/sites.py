@@ -1,0 +1,89 @@
+"""Where on the body an operation or a specimen is, and whether two are in the same place."""
+
+import tomllib
+
+import polars as pl
+
+from periop.infections.rulebook import built_in
+
+SITES = tomllib.loads(built_in("sites"))
+_ALSO: dict[str, list[str]] = SITES.pop("also")
+_APART = SITES.pop("apart")
+_MAIN = {category: name for name, site in SITES.items() for category in site.get("categories", ())}
+_PAIRED = [name for name, site in SITES.items() if site.get("paired")]
+
+
+def _named(text: pl.Expr) -> list[pl.Expr]:
+    """For each site, its name where the text speaks of it."""
+    lowered = text.str.to_lowercase()
+    return [pl.when(lowered.str.contains(site["words"])).then(pl.lit(name)) for name, site in SITES.items()]
+
+
+def side_in(text: pl.Expr) -> pl.Expr:
+    lowered = text.str.to_lowercase()
+    left = lowered.str.contains(r"\b(left|lt|esquerd[oa])\b")
+    right = lowered.str.contains(r"\b(right|rt|direit[oa])\b")
+    both = (left & right) | lowered.str.contains(r"\bbilateral")
+    return (
+        pl.when(both)
+        .then(pl.lit("bilateral"))
+        .when(left)
+        .then(pl.lit("left"))
+        .when(right)
+        .then(pl.lit("right"))
+    )
+
+
+def with_sites(operated: pl.DataFrame) -> pl.DataFrame:
+    """Adds `body_site`, from the category or else the words, and `body_side` for a paired site."""
+    text = pl.col("procedure")
+    written = operated.select(text.unique()).with_columns(
+        _site=pl.coalesce(_named(text)), _side=side_in(text)
+    )
+    site = pl.coalesce(pl.col("nhsn").replace_strict(_MAIN, default=None, return_dtype=pl.String), "_site")
+    return (
+        operated.join(written, on="procedure", how="left", maintain_order="left")
+        .with_columns(body_site=site)
+        .with_columns(
+            body_side=pl.when(pl.col("body_site").is_in(_PAIRED)).then(pl.coalesce("side", "_side"))
+        )
+        .drop("_site", "_side")
+    )
+
+
+def _reaches(site: pl.Expr) -> pl.Expr:
+    """Whether an operation may have a wound or a space at `site`."""
+    pairs = [f"{category} {name}" for category, names in _ALSO.items() for name in names]
+    listed = pl.concat_str("nhsn", site, separator=" ").is_in(pairs).fill_null(False)
+    return (site == pl.col("body_site")) | listed
+
+
+def _opposite(side: pl.Expr) -> pl.Expr:
+    return (pl.concat_str("body_side", side).is_in(["leftright", "rightleft"])).fill_null(False)
+
+
+def same_site() -> pl.Expr:
+    """For an operation beside another: True, False, or null where the records do not settle it."""
+    site, other = pl.col("body_site"), pl.col("other_body_site")
+    on_a_limb = (other == "limb") & site.is_in(["hip", "knee"])
+    elsewhere = ~(_reaches(other) | on_a_limb) | ((site == other) & _opposite(pl.col("other_body_side")))
+    apart = pl.col("nhsn").is_in(_APART["categories"]) | pl.col("other_nhsn").is_in(_APART["categories"])
+    one_incision = ~apart.fill_null(False) | (pl.col("nhsn") == pl.col("other_nhsn"))
+    parts = [
+        pl.col(name).str.to_lowercase().str.extract(_APART["parts"], 0)
+        for name in ("procedure", "other_procedure")
+    ]
+    one_incision &= (parts[0] == parts[1]).fill_null(True)
+    one_side = ~site.is_in(_PAIRED) | (pl.col("body_side") == pl.col("other_body_side"))
+    return pl.when(elsewhere).then(False).when((site == other) & one_incision & one_side).then(True)
+
+
+def from_another_site(text: pl.Expr) -> pl.Expr:
+    """Whether the text names parts of the body, none of which the operation reached."""
+    named = _named(text)
+    reached = pl.any_horizontal(_reaches(name).fill_null(False) for name in named)
+    # A graft may come from either leg, so only the operation's own site has a side.
+    wrong_side = _opposite(side_in(text)) & pl.any_horizontal(
+        (name == pl.col("body_site")).fill_null(False) for name in named
+    )
+    return (pl.col("body_site").is_not_null() & pl.coalesce(named).is_not_null() & ~reached) | wrong_side
