@@ -1,0 +1,204 @@
+"""One case against a definition's criteria. It proposes; a reviewer decides."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any, Literal
+
+import polars as pl
+
+from periop.infections.definitions import DEPTHS, Definition, Requirement, elements
+
+Row = Mapping[str, Any]
+Presence = Literal["found", "absent", "unknown"]
+State = Literal["met", "not met", "unknown"]
+
+
+@dataclass(frozen=True)
+class Element:
+    name: str
+    label: str
+    state: Presence
+    days: tuple[int, ...] = ()
+    """The days on which it was found; the operation's date is 0."""
+    items: tuple[int, ...] = ()
+    """The rows of the case's evidence that find it or rule it out."""
+    sources: tuple[str, ...] = ()
+    because: str = ""
+
+
+@dataclass(frozen=True)
+class Criterion:
+    depth: str
+    code: str
+    text: str
+    state: State
+    date: date | None
+    elements: tuple[Element, ...]
+
+
+@dataclass(frozen=True)
+class Checklist:
+    criteria: tuple[Criterion, ...]
+    depth: str | None
+    criterion: str | None
+    event_date: date | None
+    patos: Presence
+    patos_sources: tuple[str, ...]
+    organisms: tuple[str, ...]
+    attribution: tuple[str, ...]
+    summary: str
+
+
+def _cited(rows: Sequence[Row]) -> tuple[str, ...]:
+    return tuple(f"{row['time']:%Y-%m-%d}, {row['source']}: {row['detail'] or row['label']}" for row in rows)
+
+
+def _element(name: str, evidence: Sequence[Row], uncovered: str) -> Element:
+    rule = elements()[name]
+
+    def placed(row: Row) -> bool:
+        return not rule.layers or row["layer"] in rule.layers
+
+    def shown(state: Presence, rows: Sequence[Row], because: str = "") -> Element:
+        days = tuple(sorted({row["day"] for row in rows})) if state == "found" else ()
+        return Element(
+            name, rule.label, state, days, tuple(row["item"] for row in rows), _cited(rows), because
+        )
+
+    mentions = [row for row in evidence if row["kind"] in rule.kinds]
+    stated = [row for row in mentions if not row["denied"]]
+    if overruling := [row for row in evidence if row["kind"] in rule.overruled_by]:
+        return shown("absent", overruling)
+    if found := [row for row in stated if placed(row)]:
+        return shown("found", found)
+    # "Pus from the wound" does not say how deep it came from.
+    if vague := [
+        row
+        for row in stated
+        if row["layer"] == "unstated" or (row["layer"] == "superficial" and rule.layers == ("deep",))
+    ]:
+        return shown("unknown", vague, "The record does not say how deep.")
+    against = [row for row in evidence if row["kind"] in rule.absent or (row in mentions and row["denied"])]
+    if against := [row for row in against if placed(row) or row["layer"] == "unstated"]:
+        return shown("absent", against)
+    if rule.absent_if_covered and rule.absent_if_covered not in uncovered:
+        return shown("absent", [], f"The {rule.absent_if_covered} table covers the period and has none.")
+    return shown(
+        "unknown",
+        [],
+        "Not in the records." if rule.kinds else "periop does not read this. Look in the chart.",
+    )
+
+
+def _first_day(rule: Requirement, found: Mapping[str, Element], cluster_days: int) -> int | None:
+    """The day of the first element of the earliest cluster that holds all that is needed."""
+    positive = [name for name in rule.names if name not in rule.unless]
+    for start in sorted({day for name in positive for day in found[name].days}):
+        near = {
+            name for name in positive if any(0 <= day - start <= cluster_days for day in found[name].days)
+        }
+        if (
+            all(near.intersection(group) for group in rule.needs)
+            and len(near.intersection(rule.of)) >= rule.count
+        ):
+            return start
+    return None
+
+
+def _judged(
+    rule: Requirement, depth: str, evidence: Sequence[Row], case: Row, definition: Definition
+) -> Criterion:
+    end = case["superficial_end" if depth == DEPTHS[0] else "period_end"]
+    last_day = (end - case["operation_date"]).days
+    # The first element must be in the period. What a reoperation showed is often written the next day.
+    late = 1 if end == case["ended_on"] else 0
+    in_time = [row for row in evidence if row["day"] <= last_day + late]
+    found = {name: _element(name, in_time, case["not_covered"] or "") for name in rule.names}
+    day = _first_day(rule, found, definition.cluster_days)
+    barred = [found[name].state for name in rule.unless]
+    impossible = (
+        "found" in barred
+        or any(all(found[name].state == "absent" for name in group) for group in rule.needs)
+        or sum(found[name].state != "absent" for name in rule.of) < rule.count
+    )
+    listed = tuple(found.values())
+    if impossible or day is None or "unknown" in barred:
+        return Criterion(depth, rule.code, rule.text, "not met" if impossible else "unknown", None, listed)
+    dated = case["operation_date"] + timedelta(min(day, last_day))
+    return Criterion(depth, rule.code, rule.text, "met", dated, listed)
+
+
+def _patos(
+    evidence: Sequence[Row], case: Row, definition: Definition, depth: str | None
+) -> tuple[Presence, tuple[str, ...]]:
+    """Infection seen at the operation counts only at the depth of the later one."""
+    noted = [row for row in evidence if row["kind"] == "present_at_surgery"]
+    seen = [row for row in noted if not row["denied"]]
+    if same := [row for row in seen if depth is None or row["layer"] == depth]:
+        return "found", _cited(same)
+    if definition.patos_from_wound_class and case["wound_class"] == 4 and not seen:
+        return "unknown", ("The wound class was dirty, and the operative note does not say at what depth.",)
+    if any(row["layer"] == "unstated" for row in seen):
+        return "unknown", _cited(seen)
+    return ("absent" if noted or case["has_operative_note"] else "unknown"), _cited(noted)
+
+
+def _attribution(evidence: Sequence[Row], case: Row, definition: Definition) -> Iterator[str]:
+    if case["merged_into"]:
+        yield f"This re-entry is part of operation {case['merged_into']}, which takes any infection."
+    if case["ended_by"]:
+        yield (
+            f"Operation {case['ended_by']}, at the same site, ended this period on {case['ended_on']}. "
+            "An infection found at it belongs here; a later one belongs to it."
+        )
+    for row in evidence:
+        day = row["time"].date()
+        if row["kind"] == "treats_infection":
+            yield f"This operation may treat an infection that belongs to the one on {row['detail']}."
+        elif row["kind"] in ("return_to_theatre", "operation_for_infection") and day != case["ended_on"]:
+            effect = "It ends the period for any layer of this site that it entered."
+            yield f"Another operation on {day}. " + (
+                effect if definition.reoperation_ends_period else "The period runs on."
+            )
+    if case["shares_trip"]:
+        yield "Other procedures shared this visit to theatre. One infection is counted for each site."
+
+
+def checklist(evidence: pl.DataFrame, case: Row, definition: Definition) -> Checklist:
+    """`case` is the operation's period, with `not_covered`, `has_operative_note` and `shares_trip`."""
+    rows = evidence.to_dicts()
+    criteria = [_judged(rule, rule.depth, rows, case, definition) for rule in definition.criteria]
+    sites = [
+        _judged(rule, DEPTHS[-1], rows, case, definition)
+        for rule in definition.site_criteria
+        if case["body_site"] in rule.sites
+    ]
+    met = [each for each in criteria if each.state == "met"]
+    best = min(met, key=lambda each: (-DEPTHS.index(each.depth), each.date), default=None)
+    patos, patos_sources = _patos(rows, case, definition, best.depth if best else None)
+    summary = f"The records meet no {definition.name} criterion. What is unknown may be in the chart."
+    code = None
+    if best:
+        code = f"{best.depth} {best.code}"
+        summary = f"The records suggest {best.depth} infection on {best.date} (criterion {best.code})."
+        if best.depth == DEPTHS[-1] and definition.site_criteria:
+            site = next((each.code for each in sites if each.state == "met"), None)
+            code += f", {site}" if site else ""
+            summary += (
+                f" Site definition {site} is met."
+                if site
+                else " A site definition must also be met; check the chart."
+            )
+    grown = (row["organism"] for row in rows if row["kind"] == "site_culture")
+    return Checklist(
+        criteria=(*criteria, *sites),
+        depth=best.depth if best else None,
+        criterion=code,
+        event_date=best.date if best else None,
+        patos=patos,
+        patos_sources=patos_sources,
+        organisms=tuple(dict.fromkeys(grown)),
+        attribution=tuple(_attribution(rows, case, definition)),
+        summary=summary,
+    )

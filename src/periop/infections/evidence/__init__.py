@@ -1,0 +1,31 @@
+"""Dated signs of infection from every source, as one table."""
+
+import polars as pl
+
+from periop.infections.evidence import antibiotics, codes, cultures, measurements, notes, orders, returns
+from periop.infections.watch import Watch
+
+_SOURCES = (codes, cultures, antibiotics, orders, returns, measurements, notes)
+
+
+def evidence(watch: Watch) -> pl.DataFrame:
+    """One row per operation and sign: `kind`, `time`, `day`, `detail`, and the kind's entry in the triggers.
+
+    `layer` is the depth that the record names. A finding in a note has `note`, `start` and `end`;
+    if the note denies it, it is `denied` and worth nothing.
+    """
+    found = pl.concat([rows for source in _SOURCES for rows in source.evidence(watch)], how="diagonal")
+    denied = pl.col("denied").fill_null(False)
+    return (
+        found.join(watch.triggers.table().lazy(), on="kind")
+        .with_columns(
+            pl.col("layer").fill_null("unstated"),
+            pl.col("end_day").fill_null(pl.col("day")),
+            denied,
+            points=pl.when(denied).then(0.0).otherwise("points"),
+            strong=pl.col("strong") & ~denied,
+            explains=pl.col("explains") & ~denied,
+            quiet=pl.col("quiet") | denied,
+        )
+        .collect()
+    )

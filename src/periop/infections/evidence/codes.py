@@ -1,0 +1,56 @@
+"""Codes. A discharge code spans its admission, and counts if that meets the period."""
+
+import polars as pl
+
+from periop import terms
+from periop.infections.evidence.rows import as_evidence, first_of
+from periop.infections.watch import Watch
+from periop.timeline import day_number, shown
+
+
+def is_infection_code() -> pl.Expr:
+    return terms.in_code_list("wound_infection") | terms.in_code_list("implant_infection")
+
+
+def coded(watch: Watch) -> pl.DataFrame:
+    """The codes of each period, with `end_day`, and `group`: which of the triggers' lists holds the code."""
+
+    def listed(name: str) -> pl.Expr:
+        lists = {system: list(prefixes) for system, prefixes in watch.triggers.codes[name] if prefixes}
+        local = (pl.col("code_system") == "other") & pl.col("normal_code").is_in(lists.pop("other", []))
+        return terms.has_prefix(**lists) | local if lists else local
+
+    rows = watch.records["codes"]
+    names = ["code", "system"]
+    resolved = terms.read_codes(rows.select(names).unique(), watch.context.taught).select(
+        *names,
+        "normal_code",
+        "code_system",
+        group=first_of(
+            (is_infection_code(), "infection"), *((listed(name), name) for name in watch.triggers.codes)
+        ),
+    )
+    return (
+        watch.during(rows.drop("record_id", "reported_time", "reported_time_precision"), until="end_time")
+        .join(resolved, on=names, nulls_equal=True)
+        .with_columns(end_day=day_number(pl.coalesce("end_time", "time")))
+    )
+
+
+def evidence(watch: Watch) -> list[pl.LazyFrame]:
+    group, of_the_operation = pl.col("group"), pl.col("day") <= 0
+    kind = first_of(
+        (group == "infection", "infection_code"),
+        ((group == "related") & of_the_operation, "index_related_code"),
+        (group == "related", "related_code"),
+        ((group == "drainage") & ~of_the_operation, "drainage_code"),
+        (group == "sepsis", "sepsis_code"),
+        (group == "elsewhere", "other_infection_code"),
+    )
+    spanning = pl.col("end_day") > pl.col("day")
+    admission = pl.when(spanning).then(pl.format(", for the admission to {}", shown("end_time").str.head(10)))
+    earlier = pl.when(pl.col("day") < 0).then(pl.lit(", which began before this operation"))
+    detail = pl.concat_str("code", admission, earlier, ignore_nulls=True)
+    return [
+        as_evidence(watch.view(coded).filter(group.is_not_null()), kind, detail, end_day=pl.col("end_day"))
+    ]

@@ -1,0 +1,133 @@
+"""What notes say after the operation, and what the operative note says was already there."""
+
+import polars as pl
+
+from periop import notes
+from periop.infections.evidence.rows import as_evidence, first_of
+from periop.infections.watch import Watch
+
+_DAYS_BEFORE = 7  # earlier notes show what was copied forward, and what was known before surgery
+_DICTATED_BY_DAY = 2
+_RECALLED_TO_DAY = 7
+_QUOTED = 80  # characters either side of a finding
+
+_TELLING = ["pus", "abscess", "ssi"]
+_LOCAL = ["redness", "heat", "swelling"]
+_ELSEWHERE = ["urinary_infection", "chest_infection", "line_infection", "other_infection"]
+
+
+def written(watch: Watch) -> pl.DataFrame:
+    """Each operation beside its notes. `note` is a row of their table; `operative` marks its own report."""
+    rows = watch.records["notes"].with_row_index("note")
+    kinds = rows.select(pl.col("kind").unique()).with_columns(
+        report=watch.triggers.says("kind", "operative_note")
+    )
+    listed = rows.select("note", "patient_id", "time", "time_precision", "kind").join(
+        kinds, on="kind", nulls_equal=True
+    )
+    before_next = (pl.col("time") < pl.col("next_trip_start")).fill_null(True)
+    since_start = (pl.col("time") >= pl.col("trip_start")) | (
+        (pl.col("day") == 0) & (pl.col("previous_trip_start") < pl.col("day_start")).fill_null(True)
+    )
+    own = pl.col("report") & pl.col("day").is_between(0, _DICTATED_BY_DAY) & since_start & before_next
+    return watch.during(
+        listed, "trip_start", "next_trip_start", "previous_trip_start", days_before=_DAYS_BEFORE
+    ).select(
+        "surgery_id",
+        "note",
+        "time",
+        "time_precision",
+        "day",
+        "report",
+        operative=own,
+        after=pl.col("after") & ~own,
+    )
+
+
+def findings(watch: Watch) -> pl.DataFrame:
+    """The findings in every note near an operation, each note read once."""
+    context = watch.context
+    read = (
+        watch.records["notes"]
+        .with_row_index("note")
+        .join(watch.view(written), on="note", how="semi")
+        .sort("patient_id", "time", "text")
+    )
+    found = notes.find_all(
+        read["text"],
+        read["language"].fill_null(context.language),
+        taught=context.taught,
+        patients=read["patient_id"],
+        order=read["time"],
+    )
+    return found.with_columns(note=read["note"].gather(found["note"]))
+
+
+def _kind(watch: Watch) -> pl.Expr:
+    concept, site = pl.col("concept"), pl.col("site")
+    of_this_patient = ~pl.col("hypothetical") & ~pl.col("other_person")
+    away = site.is_in(["elsewhere", "excluded"])
+    affirmed, at_surgery = pl.col("affirmed"), concept.is_in(list(notes.PATOS_CONCEPTS))
+    # The abscess that led to surgery is named again in each note of the first week.
+    known_before = (affirmed & ~pl.col("after") & ~away).any().over("surgery_id", "concept")
+    recalled = known_before & (site != "wound") & (pl.col("day") <= _RECALLED_TO_DAY)
+    special = first_of(
+        (
+            pl.col("operative") & at_surgery & ~away & (affirmed | pl.col("negated")) & of_this_patient,
+            "present_at_surgery",
+        ),
+        (~pl.col("after") | ~of_this_patient, "nothing"),
+        (
+            affirmed
+            & (concept.is_in(_ELSEWHERE) | (concept.is_in([*_TELLING, "infection"]) & (site == "elsewhere"))),
+            "note_elsewhere",
+        ),
+        (affirmed & concept.is_in(_TELLING) & (site == "excluded"), "note_pin_site_infection"),
+        (away & ~concept.is_in(["stitch_abscess", "pin_site_infection", "fever"]), "nothing"),
+        (concept.is_in(_LOCAL) & (site != "wound"), "nothing"),
+        ((concept == "pain") & (site == "unstated"), "nothing"),
+        (concept.is_in(_TELLING) & (pl.col("cue") == "resolved"), "note_possible_infection"),
+        (pl.col("negated"), None),
+        (pl.col("copied"), "nothing"),
+        (recalled & concept.is_in([*_TELLING, "peritonitis", "leak"]), "note_known_before"),
+        (~affirmed & concept.is_in([*_TELLING, "leak", "wound_antibiotics"]), "note_possible_infection"),
+        (~affirmed, "nothing"),
+    )
+    named = pl.coalesce(special, "note_" + concept)
+    return pl.when(named.is_in(list(watch.triggers.kinds))).then(named)
+
+
+def _readable(sentences: pl.Series) -> pl.Series:
+    marked_up = sentences.str.contains(r"[<&\\{]").arg_true()
+    plain = sentences.str.replace_all(r"\s+", " ").str.strip_chars()
+    return plain.scatter(marked_up, pl.Series(map(notes.shown, sentences.gather(marked_up)), dtype=pl.String))
+
+
+def evidence(watch: Watch) -> list[pl.LazyFrame]:
+    rows = (
+        watch.view(written)
+        .lazy()
+        .join(watch.view(findings).lazy(), on="note")
+        .with_columns(kind=_kind(watch))
+        .drop_nulls("kind")
+    )
+    start = pl.max_horizontal("sentence_start", pl.col("start").cast(pl.Int64) - _QUOTED)
+    end = pl.min_horizontal("sentence_end", pl.col("end").cast(pl.Int64) + _QUOTED)
+    text = pl.lit(watch.records["notes"]["text"]).gather(pl.col("note"))
+    quoted = rows.with_columns(
+        sentence=text.str.slice(start, end - start).map_batches(_readable, pl.String, is_elementwise=True)
+    )
+    site = pl.col("site")
+    layer = first_of(
+        (site == "organ_space", "organ/space"),
+        (watch.triggers.says("sentence", "deep"), "deep"),
+        (site == "wound", "superficial"),
+    )
+    place = {name: pl.col(name) for name in ("note", "start", "end")}
+    denied = pl.col("negated") & (pl.col("kind") != "note_possible_infection")
+    detail = pl.format("“{}”", "sentence")
+    seen = quoted.filter("report", "affirmed", pl.col("kind").is_in(["note_pus", "note_abscess"]))
+    return [
+        as_evidence(quoted, pl.col("kind"), detail, layer=layer, denied=denied, **place),
+        as_evidence(seen, "seen_at_reoperation", detail, **place),
+    ]

@@ -1,0 +1,123 @@
+"""The score that needs no labels: points for each kind of evidence, and for the published models."""
+
+import polars as pl
+
+from periop.infections import published
+from periop.infections.evidence import evidence
+from periop.infections.watch import Watch
+from periop.timeline import shown
+
+_NEAR = 4  # days between a general sign and an infection elsewhere that explains it
+_HALF_WAY = 8.0  # points at which the score is half-way through its band
+
+
+def signs(watch: Watch) -> pl.DataFrame:
+    """One row per operation and kind of evidence: its earliest instance, `count` and `days`.
+
+    A general sign is `explained` if an infection elsewhere was recorded near every instance of it.
+    """
+    rows = watch.view(evidence).lazy().filter(~pl.col("quiet"))
+    elsewhere = rows.filter("explains").select(
+        "surgery_id", since=pl.col("day") - _NEAR, until=pl.col("end_day") + _NEAR
+    )
+    explained = (
+        rows.filter("general")
+        .join(elsewhere, on="surgery_id")
+        .filter(pl.col("day").is_between("since", "until"))
+        .select("surgery_id", "day", explained=True)
+        .unique()
+    )
+    return (
+        rows.join(explained, on=["surgery_id", "day"], how="left")
+        .with_columns(explained=pl.col("general") & pl.col("explained").fill_null(False))
+        .sort("time", "detail", "time_precision")
+        .group_by("surgery_id", "kind")
+        .agg(
+            pl.first("time", "time_precision", "day", "detail", "label", "source"),
+            pl.first("points", "strong", "general"),
+            pl.col("explained").all(),
+            count=pl.len(),
+            days=pl.col("day").unique(),
+        )
+        .collect()
+    )
+
+
+def score(points: pl.Expr, strong: pl.Expr) -> pl.Expr:
+    """From 0 to 1, and not a probability. Strong evidence is at 0.5 or above, and nothing else is."""
+    return (strong.cast(pl.Float64) + points / (points + _HALF_WAY)) / 2
+
+
+def _share(watch: Watch) -> pl.Expr:
+    return pl.when("explained").then(watch.triggers.explained_share).otherwise(1)
+
+
+def _summary(watch: Watch) -> pl.LazyFrame:
+    points = pl.col("points")
+    line = pl.concat_str(
+        shown("time").str.head(10),
+        pl.lit(" "),
+        "label",
+        pl.format(": {}", "detail"),
+        pl.when(pl.col("count") > 1).then(pl.format(" (and {} more)", pl.col("count") - 1)),
+        ignore_nulls=True,
+    )
+    return (
+        watch.view(signs)
+        .lazy()
+        .sort("strong", "points", "kind", descending=[True, True, False])
+        .with_columns(
+            line=line,
+            specific=points * ~pl.col("general"),
+            general=points * pl.col("general") * _share(watch),
+            is_general="general",
+            strong_day=pl.when("strong").then("day"),
+            sign_day=pl.when(points > 0).then("day"),
+        )
+        .group_by("surgery_id")
+        .agg(
+            pl.sum("specific", "general"),
+            pl.col("strong").any(),
+            pl.min("strong_day"),
+            pl.max("sign_day"),
+            explained=pl.col("explained").any() & (pl.sum("explained") == pl.sum("is_general")),
+            evidence=pl.col("line").str.join("; "),
+            signs=pl.col("kind").str.join(" "),
+        )
+    )
+
+
+def pointed(watch: Watch) -> pl.DataFrame:
+    """Each operation's `points`, `strong`, published risks, `evidence` in words and `evidence_day`."""
+    rise = watch.triggers.published_weight * pl.col("rise") * _share(watch)
+    return (
+        published.risks(watch)
+        .lazy()
+        .join(_summary(watch), on="surgery_id", how="left", maintain_order="left")
+        .select(
+            "surgery_id",
+            pl.col("^risk_.*$").round(6),
+            "evidence",
+            "signs",
+            strong=pl.col("strong").fill_null(False),
+            # Rounded, so that the order of a sum cannot change a rank.
+            points=pl.sum_horizontal("specific", "general", rise).round(4),
+            evidence_day=pl.coalesce("strong_day", "sign_day").clip(lower_bound=0),
+        )
+        .collect()
+    )
+
+
+def marks(watch: Watch) -> pl.DataFrame:
+    """Each kind and day of evidence weighty enough to reopen a case. A review stores those it saw."""
+    weighty = pl.col("strong") | (pl.col("points") >= watch.triggers.reopen_at)
+    return (
+        watch.view(signs)
+        .lazy()
+        .filter(weighty)
+        .select("surgery_id", "kind", "days")
+        .explode("days", empty_as_null=False)
+        .group_by("surgery_id")
+        .agg(marks=pl.format("{} {}", "kind", "days").sort())
+        .collect()
+    )

@@ -1,0 +1,134 @@
+"""The review queue: scored shard by shard, then ranked and sampled as a whole."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from hashlib import blake2b
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from periop.infections import points
+from periop.infections.definitions import Definition
+from periop.infections.evidence.rows import first_of
+from periop.infections.follow_up import follow_up
+from periop.infections.labels import labelled
+from periop.infections.triggers import Triggers
+from periop.infections.watch import Watch
+from periop.records import Records
+
+SAMPLE = 0.02
+"""The share of unflagged cases that is read all the same, to measure what the screen misses."""
+WITHOUT_LABELS = "published models and triggers"
+
+
+class Review(StrEnum):
+    FLAGGED = "flagged"
+    SAMPLED = "sampled"
+    NOT_FLAGGED = "not flagged"
+    CANNOT_ASSESS = "cannot assess"
+
+
+class Scorer(Protocol):
+    """A learned model that takes the place of the points."""
+
+    @property
+    def threshold(self) -> float: ...
+
+    @property
+    def seen(self) -> np.ndarray: ...
+
+    def risks(self, watch: Watch) -> pl.Series: ...
+
+
+def draws(identifiers: pl.Series) -> pl.Series:
+    """A number from 0 to 1 for each operation, which is the same in every run, shard and release."""
+    digests = b"".join([blake2b(each.encode(), digest_size=4).digest() for each in identifiers.to_list()])
+    return pl.Series("draw", np.frombuffer(digests, "<u4") / 2**32)
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Everything that decides the queue. Called on one shard, it scores that shard's operations."""
+
+    definition: Definition
+    triggers: Triggers
+    sample: float = SAMPLE
+    in_use: bool = True
+    """Whether this is the workspace's definition, to which labels that name none belong."""
+    model: Scorer | None = None
+    scored_by: str = WITHOUT_LABELS
+    threshold: float | None = None
+    """A calibrated score, from which every case is flagged."""
+
+    def watch(self, records: Records) -> Watch:
+        return Watch(records, self.definition, self.triggers)
+
+    def __call__(self, records: Records) -> pl.DataFrame:
+        return self.scored(self.watch(records))
+
+    def _score_and_flag(self, watch: Watch) -> tuple[pl.Expr, pl.Expr]:
+        strong, enough = pl.col("strong"), pl.col("points") >= self.triggers.flag_at
+        if self.model is None:
+            score, flagged = points.score(pl.col("points"), strong), strong | enough
+        else:
+            score = pl.lit(self.model.risks(watch))
+            # A model learns only from cases that could be assessed, so it cannot clear any other.
+            unsure = enough & pl.col("cause").is_not_null()
+            flagged = strong | unsure | (pl.col("score") >= self.model.threshold)
+        return score, flagged if self.threshold is None else flagged | (pl.col("score") >= self.threshold)
+
+    def scored(self, watch: Watch) -> pl.DataFrame:
+        labels = labelled(watch.records["labels"], self.definition.name, with_unnamed=self.in_use)
+        rows = watch.periods.lazy().select(
+            *(
+                "surgery_id",
+                "patient_id",
+                "person_id",
+                "trip",
+                "procedure",
+                "hospital",
+                "specialty",
+                "surgeon",
+            ),
+            *("operation_date", "superficial_end", "period_end", "merged_into", "is_open"),
+            category="nhsn",
+            site=pl.concat_str("body_side", "body_site", separator=" ", ignore_nulls=True).replace("", None),
+        )
+        for part in (watch.view(points.pointed), watch.view(follow_up), points.marks(watch), labels):
+            rows = rows.join(part.lazy(), on="surgery_id", how="left", maintain_order="left")
+        score, flagged = self._score_and_flag(watch)
+        evident = pl.col("strong") | (pl.col("points") >= self.triggers.flag_at)
+        review = first_of(
+            (pl.col("cause").is_not_null(), Review.CANNOT_ASSESS),
+            (pl.col("flagged"), Review.FLAGGED),
+            (pl.col("draw") < self.sample, Review.SAMPLED),
+            (pl.lit(True), Review.NOT_FLAGGED),
+        )
+        appeared = pl.col("operation_date") + pl.duration(days=pl.col("evidence_day"))
+        said = pl.concat_str(
+            pl.format("Cannot assess: {}", "cause"), "evidence", separator="; ", ignore_nulls=True
+        )
+        return (
+            rows.with_columns(pl.lit(draws(watch.periods["surgery_id"])), score=score)
+            .with_columns(flagged=flagged, cause=pl.when(~evident).then("cause"))
+            .with_columns(review=review)
+            .with_columns(
+                evidence=said.replace("", "No sign of infection in the records"),
+                month=pl.coalesce(
+                    pl.when(pl.col("review") == Review.FLAGGED.value).then(appeared), "period_end"
+                )
+                .cast(pl.String)
+                .str.head(7),
+                definition=pl.lit(self.definition.name),
+                scored_by=pl.lit(self.scored_by),
+            )
+            .drop("evidence_day", "flagged")
+            .collect()
+        )
+
+
+def ordered(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """The shards' rows, most suspect first. Ties fall in the order of the draw, which favours nobody."""
+    return pl.concat(parts).sort("score", "draw", "surgery_id", descending=[True, False, False])
