@@ -1,0 +1,46 @@
+"""Month by month, whether the inputs or the flag rate have moved."""
+
+from datetime import date, timedelta
+
+import polars as pl
+
+from periop.infections.follow_up import INPUTS
+from periop.infections.queue import Review
+from periop.stats import proportion
+
+_SETTLED = timedelta(days=30)  # before this, a month's records are still arriving
+_CONFIDENCE = 0.999  # strict, since every month has eight measures
+_MATERIAL = 0.2
+_LEAST_MONTHS = 3
+
+
+def drift(queue: pl.DataFrame, today: date) -> pl.DataFrame:
+    """For each month of operation and measure: its `share` with limits, the `usual` one, and `shifted`.
+
+    The usual share is the median of the settled months. A month has shifted if its limits leave that out
+    and it differs by a fifth or more. `shifted` is null where it is too soon to say.
+    """
+    review = pl.col("review")
+    measures = {
+        "flagged": review == Review.FLAGGED.value,
+        "cannot assess": review == Review.CANNOT_ASSESS.value,
+        **{f"with {table}": pl.col("sources").str.contains(table) for table in INPUTS},
+    }
+    rows = (
+        queue.group_by(month=pl.col("operation_date").dt.month_start())
+        .agg(operations=pl.len(), **{name: counted.sum() for name, counted in measures.items()})
+        .unpivot(index=["month", "operations"], variable_name="measure", value_name="count")
+        .filter(pl.sum("count").over("measure") > 0)
+        .sort("month", maintain_order=True)
+    )
+    limits = proportion(rows["count"], rows["operations"], _CONFIDENCE, "exact")
+    share, usual = pl.col("share"), pl.col("usual")
+    settled = pl.col("month").dt.month_end() + _SETTLED <= today
+    apart = ~usual.is_between("lower", "upper") & ((share - usual).abs() >= _MATERIAL * usual)
+    return (
+        rows.with_columns(share=limits.value, lower=limits.lower, upper=limits.upper)
+        .with_columns(
+            usual=pl.when(settled.sum() >= _LEAST_MONTHS).then(share.filter(settled).median()).over("measure")
+        )
+        .with_columns(shifted=pl.when(settled).then(apart), month=pl.col("month").dt.strftime("%Y-%m"))
+    )

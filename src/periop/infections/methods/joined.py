@@ -1,0 +1,139 @@
+"""One model over codes, structured records and notes, which still works when a source is absent."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+from sklearn.feature_selection import chi2
+
+from periop.infections.evidence.measurements import measured
+from periop.infections.follow_up import DETECTING, INPUTS, follow_up
+from periop.infections.methods import codes, inputs
+from periop.infections.methods.detector import Detector
+from periop.infections.points import signs
+from periop.infections.published import FIRST_DAY
+from periop.infections.watch import Watch
+from periop.learn.dataset import Dataset
+from periop.learn.files import storable
+from periop.learn.methods import Method
+from periop.learn.model import Model, fit_model
+from periop.learn.training import drivers_of
+from periop.records import Context
+
+GROUPS = "codes: groups"
+_MOST_GROUPS = 25
+_BLANKED_WEIGHT = 0.25
+_MOST_COUNTED = 3
+
+
+def _signs(watch: Watch) -> pl.DataFrame:
+    """For each source: how often each kind was seen, its points, and its number of strong signs."""
+    kinds = {name: kind for name, kind in watch.triggers.kinds.items() if not kind.quiet}
+    rows, points = watch.view(signs), pl.col("points")
+    columns = [
+        pl.when(pl.col("kind") == name)
+        .then(pl.col("count").clip(upper_bound=_MOST_COUNTED))
+        .alias(f"{kind.source}: {name.removeprefix('note_').replace('_', ' ')}")
+        for name, kind in kinds.items()
+    ]
+    for source in dict.fromkeys(kind.source for kind in kinds.values()):
+        here = pl.when(pl.col("source") == source)
+        columns += [
+            here.then(points * ~pl.col("general")).alias(f"{source}: specific points"),
+            here.then(points * (pl.col("general") & ~pl.col("explained"))).alias(f"{source}: general points"),
+            here.then("strong").alias(f"{source}: strong signs"),
+        ]
+    return rows.select("surgery_id", *columns).group_by("surgery_id").sum().cast({cs.numeric(): pl.Float64})
+
+
+def features(watch: Watch) -> pl.DataFrame:
+    """A column is named after its source, and is missing where that source does not reach the period."""
+    counted = _signs(watch)
+    highest = (
+        watch.view(measured)
+        .filter(pl.col("day") >= FIRST_DAY)
+        .group_by("surgery_id")
+        .agg(
+            pl.when(pl.col("measure") == name).then("value").max().alias(f"measurements: highest {name}")
+            for name in ("temperature", "wbc", "crp")
+        )
+    )
+    groups = (
+        watch.view(codes.groups).group_by("surgery_id").agg(pl.col("group").unique().sort().alias(GROUPS))
+    )
+    rows = inputs.joined_to(
+        inputs.covariates(watch),
+        counted,
+        highest,
+        groups,
+        watch.view(follow_up).select("surgery_id", "follow_up"),
+    )
+    rows = rows.with_columns(
+        pl.col(counted.columns[1:]).fill_null(0).round(4),
+        pl.col(GROUPS).fill_null([]),
+        # "Still under surveillance" is never trained on, so the model sees only whether contact was lost.
+        no_contact=pl.col("follow_up").str.starts_with("no contact"),
+    ).drop("follow_up")
+    reached = watch.periods.select(watch.reaches(table).alias(table) for table in (*INPUTS, "stays"))
+    return rows.with_columns(_kept(table, pl.lit(reached[table])) for table in reached.columns)
+
+
+def _kept(source: str, where: pl.Expr) -> pl.Expr:
+    return pl.when(where).then(cs.starts_with(f"{source}: ")).name.keep()
+
+
+def table(features: pl.DataFrame, groups: list[str]) -> pl.DataFrame:
+    """The model's inputs. The totals carry a source that the model was trained without."""
+    totals = {
+        f"all {name}": pl.sum_horizontal(cs.ends_with(f": {name}")).round(4)
+        for name in ("specific points", "general points", "strong signs")
+    }
+    return features.with_columns(*inputs.indicators(GROUPS, groups, "codes: "), **totals).drop(GROUPS)
+
+
+def _telling_groups(dataset: Dataset) -> list[str]:
+    known = inputs.vocabulary(dataset, GROUPS)
+    if not known:
+        return []
+    strength, _ = chi2(inputs.presence(dataset.features[GROUPS], known), dataset.codes)
+    return [known[at] for at in np.argsort(-strength, kind="stable")[:_MOST_GROUPS]]
+
+
+def _with_sources_blanked(dataset: Dataset, groups: list[str], seed: int) -> Dataset:
+    """Every case, and a lighter copy of each without one of its sources."""
+    features, rows = dataset.features, len(dataset)
+    held = [source for source in DETECTING if features[f"{source}: strong signs"].count()]
+    lost = pl.lit(pl.Series(np.random.default_rng(seed).integers(max(len(held), 1), size=rows)))
+    copies = features.with_columns(_kept(source, lost != number) for number, source in enumerate(held))
+    weights = np.ones(rows) if dataset.weights is None else dataset.weights
+    return Dataset(
+        table(pl.concat([features, copies]), groups),
+        np.tile(dataset.codes, 2),
+        dataset.outcome,
+        np.tile(dataset.groups, 2),
+        np.concatenate([weights * (1 - _BLANKED_WEIGHT), weights * _BLANKED_WEIGHT]),
+        simulated=dataset.simulated,
+    )
+
+
+@storable("infections.joined")
+@dataclass(frozen=True)
+class JoinedDetector(Detector):
+    groups: list[str]
+    model: Model
+
+    @classmethod
+    def fit(cls, dataset: Dataset, method: Method, context: Context) -> Self:
+        groups = _telling_groups(dataset)
+        return cls(groups, fit_model(_with_sources_blanked(dataset, groups, method.seed), method))
+
+    def _inputs(self, features: pl.DataFrame) -> pl.DataFrame:
+        return inputs.completed(table(features, self.groups), self.model.inputs)
+
+    def risk(self, features: pl.DataFrame) -> np.ndarray:
+        return self.model.risk(self._inputs(features))
+
+    def tables(self, features: pl.DataFrame) -> dict[str, pl.DataFrame]:
+        return {"What moves the score most": drivers_of(self.model, self._inputs(features)).head(15)}

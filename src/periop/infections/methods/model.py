@@ -1,0 +1,74 @@
+"""A trained screen: which method it is, what it learned, and where it flags."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from periop.errors import InputError
+from periop.infections.methods import codes, joined, records
+from periop.infections.methods.detector import Detector
+from periop.infections.watch import Watch
+from periop.learn.files import ModelFile
+from periop.learn.model import corrected
+
+KIND = "screen"
+JOINED = "joined"
+AT_CLOSURE = "operative-note"
+
+FAMILIES: dict[str, tuple[Callable[[Watch], pl.DataFrame], type[Detector]]] = {
+    JOINED: (joined.features, joined.JoinedDetector),
+    "codes": (codes.features, codes.CodesDetector),
+    "records": (records.features, records.RecordsDetector),
+}
+
+
+def family_of(method: str) -> str:
+    """Any name that is not a paper's method is an estimator for the joined inputs."""
+    return method if method in FAMILIES else JOINED
+
+
+def features(watch: Watch, family: str) -> pl.DataFrame:
+    """One row per operation, in the order of its periods."""
+    return FAMILIES[family][0](watch)
+
+
+@dataclass(frozen=True)
+class ScreenModel:
+    family: str
+    method: str
+    outcome: str
+    definition: str
+    simulated: bool
+    detector: Detector
+    threshold: float
+    """Flags as many charts as the queue without labels did, on the held-out cases."""
+    seen: np.ndarray
+    """Opaque keys of the patients that it was trained on. They mean nothing outside their workspace."""
+    correction: tuple[float, float] | None = None
+    """The shift and slope on log-odds that a recalibration added."""
+
+    def risk(self, rows: pl.DataFrame) -> np.ndarray:
+        risks = self.detector.risk(rows)
+        if self.correction:
+            risks = np.where(np.isnan(risks), np.nan, corrected(np.nan_to_num(risks), *self.correction))
+        return risks.round(9)  # so that the size of a batch cannot change a rank
+
+    def risks(self, watch: Watch) -> pl.Series:
+        return pl.Series("risk", self.risk(features(watch, self.family).drop("surgery_id")), nan_to_null=True)
+
+    def file(self) -> ModelFile:
+        settings = dict(vars(self))
+        return ModelFile(KIND, settings, {name: settings.pop(name) for name in ("detector", "seen")})
+
+    @classmethod
+    def of(cls, stored: ModelFile) -> Self:
+        try:
+            model = cls(**stored.settings, **stored.parts)
+            if stored.kind == KIND and isinstance(model.detector, FAMILIES[model.family][1]):
+                return model
+        except (TypeError, KeyError):
+            pass
+        raise InputError("This is not a model of surgical site infection. Train one with `periop train ssi`.")
