@@ -1,7 +1,7 @@
 """Infection surveillance."""
 
-from periop.workspace.shards import Shards
+from periop.workspace.screen_training import ScreenTraining
 
 
-class Screening(Shards):
-    pass
+class Screening(ScreenTraining):
+    """Settings, reviews, the queue, its safety and its models: each class builds on the one before."""

@@ -1,0 +1,36 @@
+"""`periop definition`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from periop.cli.options import DEFAULT_WORKSPACE, WorkspaceOption, opened
+
+
+def definition(
+    name: Annotated[str | None, typer.Argument(help="Print this definition as TOML; or `triggers`.")] = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    use: Annotated[str | None, typer.Option(help="Make this the definition in use.")] = None,
+    load: Annotated[
+        Path | None, typer.Option(help="Check and store an edited definition or triggers file.")
+    ] = None,
+) -> None:
+    """List, print, load or choose the infection definitions and the queue's triggers."""
+    from periop.cli.terminal import say
+
+    with opened(workspace) as ws:
+        if load:
+            say(f"Loaded {ws.load_screen_rules(load)}.")
+        if use:
+            ws.configure_screen(definition=use)
+        if name:
+            say(ws.screen_rules(name).replace("\r", "").rstrip())
+            return
+        for each in map(ws.definition, ws.definitions()):
+            in_use = " (in use)" if each.name == ws.definition().name else ""
+            say(f"{each.name} {each.edition}{in_use}: {each.source}.\n  {each.checked}")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(definition)

@@ -1,0 +1,114 @@
+"""`periop case`, `periop review` and `periop reviews`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from periop.cli.commands.screen import DefinitionOption
+from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, WorkspaceOption, opened
+
+Operation = Annotated[str, typer.Argument(help="The operation's surgery_id.")]
+
+
+class Decision(StrEnum):
+    INFECTION = "infection"
+    NO_INFECTION = "no-infection"
+    UNDETERMINED = "undetermined"
+
+
+def case(
+    surgery_id: Operation,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    output: OutputOption = None,
+    definition: DefinitionOption = None,
+) -> None:
+    """Show one operation's evidence of infection against the criteria."""
+    from periop.cli.output import write_page, write_result
+    from periop.cli.terminal import say, show
+    from periop.reports import case as report
+
+    with opened(workspace) as ws:
+        found, simulated = ws.case(surgery_id, definition), ws.context().simulated
+    title = f"Operation {found.surgery_id}"
+    if output and output.suffix.lower() == ".html":
+        write_page(output, title, [report.section(found)], simulated=simulated)
+    elif output:
+        write_result(output, report.listings(found)[0].rows, title, simulated=simulated)
+    else:
+        say("\n".join([title + (" (simulated patient)" if simulated else ""), *report.heading(found), ""]))
+        for listing in report.listings(found):
+            if len(listing.rows):
+                show(listing.rows, listing.title)
+
+
+def review(
+    surgery_id: Operation,
+    decision: Annotated[Decision, typer.Argument()],
+    reviewer: Annotated[str, typer.Option(envvar="PERIOP_REVIEWER", help="Your name.")],
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    definition: DefinitionOption = None,
+    depth: Annotated[str | None, typer.Option(help="superficial, deep or organ-space.")] = None,
+    date: Annotated[str | None, typer.Option(help="The date of event: 2026-03-25.")] = None,
+    criterion: Annotated[str | None, typer.Option(help="The criterion met, such as 'deep a'.")] = None,
+    organism: Annotated[list[str] | None, typer.Option(help="Repeat it for each organism.")] = None,
+    patos: Annotated[bool | None, typer.Option(help="Whether it was present at the time of surgery.")] = None,
+    found_by: Annotated[
+        str | None, typer.Option(help="admission, readmission, readmission-elsewhere or after-discharge.")
+    ] = None,
+    comment: str | None = None,
+    second: Annotated[
+        bool, typer.Option("--second", help="A second reading, which does not decide.")
+    ] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Overrule another reviewer's decision.")] = False,
+) -> None:
+    """Record a decision on one operation. Earlier decisions are kept."""
+    with opened(workspace) as ws:
+        ws.review(
+            surgery_id,
+            {Decision.INFECTION: True, Decision.NO_INFECTION: False}.get(decision),
+            reviewer=reviewer,
+            definition=definition,
+            depth=depth,
+            event_date=date,
+            criterion=criterion,
+            organisms=organism,
+            patos=patos,
+            found_by=found_by,
+            comment=comment,
+            second=second,
+            replace=replace,
+        )
+        typer.echo(f"Recorded {decision.replace('-', ' ')} under {ws.definition(definition).name}.")
+
+
+def reviews(
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    output: OutputOption = None,
+    definition: DefinitionOption = None,
+) -> None:
+    """List every review, and how well second reviewers agree."""
+    from periop.cli.output import write_result
+    from periop.cli.terminal import say, show
+
+    with opened(workspace) as ws:
+        rows, agreement, simulated = (
+            ws.reviews().drop("key"),
+            ws.agreement(definition),
+            ws.context().simulated,
+        )
+    if output:
+        write_result(output, rows, "Reviews", simulated=simulated)
+        return
+    latest = rows.select(
+        "surgery_id", "reviewer", "definition", "infection", "depth", "event_date", "second"
+    ).tail(10)
+    show(latest, f"Reviews: {len(rows):,}; -o writes them all")
+    if agreement.pairs:
+        kappa = "" if agreement.kappa is None else f" (kappa {agreement.kappa:.2f})"
+        say(f"Second reviewers agreed on {agreement.agreed:,} of {agreement.pairs:,} cases{kappa}.")
+
+
+def register(app: typer.Typer) -> None:
+    for command in (case, review, reviews):
+        app.command()(command)

@@ -1,0 +1,162 @@
+"""The infection queue in a report. It names no patient."""
+
+import polars as pl
+
+from periop.infections.decisions import TO_READ
+from periop.infections.follow_up import DETECTING, Cause, FollowUp
+from periop.infections.queue import WITHOUT_LABELS, Review
+from periop.infections.triggers import triggers
+from periop.records import Context
+from periop.reports import charts
+from periop.reports.sections import Block, Chart, Figures, Gap, Listing, Notice, Section
+
+RESULT = "Infection queue"
+_REVIEW = {
+    Review.FLAGGED: charts.RED,
+    Review.SAMPLED: charts.AMBER,
+    Review.NOT_FLAGGED: charts.BLUE,
+    Review.CANNOT_ASSESS: charts.PALE,
+}
+_FOLLOW_UP = {
+    FollowUp.COMPLETE: charts.GREEN,
+    FollowUp.OPEN: charts.SKY,
+    FollowUp.NO_CONTACT: charts.AMBER,
+    FollowUp.CANNOT_ASSESS: charts.PALE,
+}
+_FIXES = {
+    Cause.NO_TABLES: "Add cultures, codes, medications or notes for the 90 days after these operations.",
+    Cause.NO_RECORDS: "Add visits, prescriptions and notes from after discharge, or contact the patients.",
+    Cause.SET_ASIDE: "Correct the rows that the import set aside, and import them again.",
+}
+_PROPOSES = "A flag is not an infection: a reviewer decides."
+_FLAGGED = pl.col("review") == Review.FLAGGED.value
+
+
+def caveat(queue: pl.DataFrame) -> str:
+    """What the score is, and what it is not."""
+    if queue["scored_by"][0] != WITHOUT_LABELS:
+        return f"Scores come from {queue['scored_by'][0]}, trained on this site's decisions. {_PROPOSES}"
+    return (
+        "Scores join published coefficients with fixed triggers. They have not been validated at this site, "
+        f"and they are not probabilities. {_PROPOSES}"
+    )
+
+
+def gaps(queue: pl.DataFrame) -> list[Gap]:
+    found = [
+        Gap(RESULT, int((queue["cause"] == cause.value).sum()), cause.capitalize(), fix)
+        for cause, fix in _FIXES.items()
+    ]
+    passed = queue.filter(pl.col("review").is_in([Review.NOT_FLAGGED.value, Review.SAMPLED.value]))
+    found += [
+        Gap(
+            RESULT,
+            int(passed["not_covered"].str.contains(table).sum()),
+            f"Not flagged, but screened without {table} for all or part of the period",
+            f"Add {table} for the whole period, up to 90 days after surgery.",
+        )
+        for table in DETECTING
+    ]
+    silent = int((passed["follow_up"] == FollowUp.NO_CONTACT.value).sum())
+    found.append(Gap(RESULT, silent, "Not flagged, but not seen after discharge", _FIXES[Cause.NO_RECORDS]))
+    return [gap for gap in found if gap.operations]
+
+
+def figures(queue: pl.DataFrame) -> Figures:
+    total, counts = len(queue), dict(queue["review"].value_counts().iter_rows())
+    flagged, unassessed = counts.get(Review.FLAGGED, 0), counts.get(Review.CANNOT_ASSESS, 0)
+    decided = int(queue["decision"].is_not_null().sum())
+    return Figures(
+        [
+            (
+                f"{flagged:,}",
+                "Flagged",
+                f"{flagged / total:.1%} of {total:,} operations; {queue['strong'].sum():,} on strong signs",
+            ),
+            (f"{counts.get(Review.SAMPLED, 0):,}", "Sampled", "unflagged, read to measure misses"),
+            (
+                f"{queue['status'].is_in(TO_READ).sum():,}",
+                "Still to read",
+                f"{decided:,} operations have a decision",
+            ),
+            (f"{unassessed:,}", "Cannot assess", f"{unassessed / total:.1%} of operations"),
+        ]
+    )
+
+
+def _reasons(queue: pl.DataFrame) -> Chart:
+    kinds = triggers().table().filter(pl.col("points") > 0)
+    counts = (
+        queue.filter(_FLAGGED)
+        .select(kind=pl.col("signs").str.split(" ").explode(empty_as_null=False))
+        .group_by("kind")
+        .len()
+        .join(kinds, on="kind")
+        .sort("len", "kind", descending=[True, False])
+        .head(14)
+        .with_columns(name=pl.format("{} ({})", "label", "source"))
+    )
+    traces = [
+        {
+            "type": "bar",
+            "orientation": "h",
+            "name": name,
+            "y": rows["name"].to_list(),
+            "x": rows["len"].to_list(),
+            "text": rows["len"].to_list(),
+            "marker": {"color": colour},
+        }
+        for name, colour, rows in (
+            ("strong: flags a case alone", charts.RED, counts.filter("strong")),
+            ("adds points", charts.GREY, counts.filter(~pl.col("strong"))),
+        )
+    ]
+    layout = {
+        "height": 110 + 26 * len(counts),
+        "barmode": "stack",
+        "showlegend": True,
+        "xaxis": {"title": {"text": "flagged operations"}},
+        "yaxis": {
+            "autorange": "reversed",
+            "categoryorder": "array",
+            "categoryarray": counts["name"].to_list(),
+        },
+    }
+    return Chart("The commonest evidence in flagged cases", traces, layout)
+
+
+def _by_category(queue: pl.DataFrame) -> Listing:
+    rows = (
+        queue.group_by(pl.col("category").fill_null("no category"))
+        .agg(
+            operations=pl.len(),
+            flagged=_FLAGGED.sum(),
+            percent_flagged=(100 * _FLAGGED.mean()).round(1),
+            still_to_read=pl.col("status").is_in(TO_READ).sum(),
+            cannot_assess=(pl.col("review") == Review.CANNOT_ASSESS.value).sum(),
+        )
+        .sort("operations", "category", descending=[True, False])
+    )
+    return Listing(
+        "By procedure",
+        rows.head(15),
+        "The 15 commonest categories. These are charts to read, not infection rates.",
+    )
+
+
+def section(queue: pl.DataFrame, context: Context) -> Section:
+    def bars(title: str, column: str, colours: dict) -> Chart:
+        return charts.answer_bars(
+            title, {"": queue[column]}, {str(k): v for k, v in colours.items()}, "operations"
+        )
+
+    blocks: list[Block] = [
+        f"Every operation was screened for surgical site infection over its {queue['definition'][0]} period.",
+        figures(queue),
+        Notice(caveat(queue)),
+        bars("Which charts to read", "review", _REVIEW),
+        bars("Follow-up", "follow_up", _FOLLOW_UP),
+    ]
+    if queue.select(_FLAGGED.any()).item():
+        blocks += [_reasons(queue), _by_category(queue)]
+    return Section(RESULT, blocks, gaps(queue))

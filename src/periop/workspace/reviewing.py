@@ -1,0 +1,178 @@
+"""Opening a case, deciding it, and who is to read what."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+
+import polars as pl
+import sqlalchemy as sa
+
+from periop.errors import InputError
+from periop.infections.agreement import Agreement, agreement
+from periop.infections.case import Case, case, token
+from periop.infections.decisions import standing
+from periop.infections.verdict import verdict, words
+from periop.store import Snapshot, reviews
+from periop.store.reviews import ConflictError
+from periop.workspace.screen_settings import ScreenSettings
+
+Also = Callable[[sa.Connection], object]
+"""Called in the transaction of a change, so that both are stored or neither is."""
+
+
+def _check_turn(
+    history: pl.DataFrame, opened: Case, reviewer: str, *, given: str | None, second: bool, replace: bool
+) -> None:
+    name = opened.definition.name
+    if given is not None and given != token(history, name, opened.marks):
+        raise ConflictError(
+            "This case was decided, or gained evidence, since you opened it. Nothing was recorded."
+        )
+    decided_by = next(iter(standing(history, name)["reviewer"]), None)
+    if second and decided_by in (None, reviewer):
+        raise InputError("A second review follows a decision by another reviewer. Nothing was recorded.")
+    if not (second or replace or given) and decided_by not in (None, reviewer):
+        raise ConflictError(
+            f"{decided_by} has decided this case. Nothing was recorded. Add a second review, or replace it."
+        )
+
+
+class Reviewing(ScreenSettings):
+    _indexed: tuple[str, pl.DataFrame] | None = None
+
+    def _index(self, snapshot: Snapshot) -> pl.DataFrame:
+        """Every operation's `surgery_id`, `patient_id` and `key`."""
+        indexed = self._indexed
+        if indexed is None or indexed[0] != snapshot.version:
+            shards = snapshot.shards or [0]
+            rows = pl.concat(
+                snapshot.table("surgeries", shard).select("surgery_id", "patient_id") for shard in shards
+            )
+            indexed = self._indexed = (
+                snapshot.version,
+                rows.with_columns(self.keys.column(rows["surgery_id"])),
+            )
+        return indexed[1]
+
+    def _located(self, snapshot: Snapshot, cases: Sequence[str]) -> pl.DataFrame:
+        found = self._index(snapshot).filter(pl.col("surgery_id").is_in(cases) | pl.col("key").is_in(cases))
+        if missing := set(cases).difference(found["surgery_id"], found["key"]):
+            raise InputError(f'There is no operation "{min(missing)}" in this workspace.')
+        return found
+
+    def surgery_of(self, key: str) -> str:
+        with self.snapshot() as snapshot:
+            return self._located(snapshot, [key])["surgery_id"][0]
+
+    def _history(self, key: str | None = None) -> pl.DataFrame:
+        self._settings()
+        with self.store.reading() as connection:
+            return reviews.history(connection, key)
+
+    def case(self, name: str, definition: str | None = None) -> Case:
+        """One operation, by its `surgery_id` or its key: evidence, checklist, notes, timeline and history."""
+        screen = self.screen_job(definition)
+        with self.snapshot() as snapshot:
+            surgery_id, patient_id, key = self._located(snapshot, [name]).row(0)
+            history = self._history(key).with_columns(pl.col("created").dt.convert_time_zone(snapshot.zone))
+            return case(snapshot.patient(patient_id), screen, surgery_id, key, history.drop("seen"))
+
+    def review(
+        self,
+        case: str,
+        infection: bool | None,
+        *,
+        reviewer: str,
+        definition: str | None = None,
+        depth: str | None = None,
+        event_date: date | str | None = None,
+        criterion: str | None = None,
+        organisms: str | Sequence[str] | None = None,
+        patos: bool | None = None,
+        found_by: str | None = None,
+        comment: str | None = None,
+        second: bool = False,
+        token: str | None = None,
+        replace: bool = False,
+        also: Also | None = None,
+    ) -> int:
+        """Records a decision, and returns its number. `infection=None` is "undetermined".
+
+        Give the `token` of the case as it was read, and the review is refused if the case has changed since.
+        Without one, it is refused if another reviewer's decision stands, unless you `replace` it.
+        A `second` review is compared with the standing decision and does not change it.
+        """
+        who = words(reviewer, "reviewer's name")
+        if not who:
+            raise InputError("A review needs the reviewer's name.")
+        opened = self.case(case, definition)
+        fields = verdict(
+            opened.operation,
+            opened.definition,
+            infection,
+            depth=depth,
+            event_date=event_date,
+            criterion=criterion,
+            organisms=organisms,
+            patos=patos,
+            found_by=found_by,
+        ) | {
+            "key": opened.key,
+            "reviewer": who,
+            "definition": opened.definition.name,
+            "edition": opened.definition.edition,
+            "comment": words(comment, "comment"),
+            "second": second,
+            "review": opened.screened["review"],
+            "seen": opened.marks,
+        }
+        with self.store.writing() as connection:
+            history = reviews.history(connection, opened.key)
+            _check_turn(history, opened, who, given=token, second=second, replace=replace)
+            number = reviews.add(connection, fields)
+            if also:
+                also(connection)
+        return number
+
+    def reviews(self, case: str | None = None) -> pl.DataFrame:
+        """Every review, oldest first. `surgery_id` is empty while an undone import has the operation away."""
+        with self.snapshot() as snapshot:
+            key = None if case is None else self._located(snapshot, [case])["key"][0]
+            history = self._history(key).drop("seen")
+            known = self._index(snapshot) if len(history) else history.select("key", surgery_id="key")
+            return (
+                history.join(known.select("key", "surgery_id"), on="key", how="left", maintain_order="left")
+                .with_columns(pl.col("created").dt.convert_time_zone(snapshot.zone))
+                .select("id", "surgery_id", pl.exclude("id", "surgery_id"))
+            )
+
+    def agreement(self, definition: str | None = None) -> Agreement:
+        return agreement(self.reviews(), self.definition(definition).name)
+
+    def assign(
+        self,
+        cases: str | Sequence[str],
+        reviewer: str | None,
+        *,
+        by: str | None = None,
+        also: Also | None = None,
+    ) -> None:
+        """Gives cases to a reviewer, or with None to nobody."""
+        with self.snapshot() as snapshot:
+            keys = self._located(snapshot, [cases] if isinstance(cases, str) else list(cases))[
+                "key"
+            ].to_list()
+        with self.store.writing() as connection:
+            reviews.assign(connection, keys, words(reviewer, "reviewer's name"), by)
+            if also:
+                also(connection)
+
+    def assignments(self) -> pl.DataFrame:
+        self._settings()
+        with self.store.reading() as connection:
+            return reviews.assigned(connection)
+
+    def reviews_version(self) -> tuple[int, int]:
+        """Changes with every review and assignment."""
+        self._settings()
+        with self.store.reading() as connection:
+            return reviews.version(connection)

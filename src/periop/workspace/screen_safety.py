@@ -1,0 +1,75 @@
+"""Measuring what the screen misses, and calibrating it."""
+
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from periop import stats
+from periop.infections import safety, sampling
+from periop.infections.drift import drift
+from periop.infections.queue import Screen
+from periop.infections.safety import Safety
+from periop.workspace.screen_queue import ScreenQueue
+
+
+class ScreenSafety(ScreenQueue):
+    def _patient_keys(self, rows: pl.DataFrame) -> np.ndarray:
+        keys = self.keys.column(rows["patient_id"], "patient")
+        return keys.str.head(15).str.to_integer(base=16).to_numpy()
+
+    def _unseen(self, queue: pl.DataFrame, seen: np.ndarray) -> pl.DataFrame:
+        return queue.filter(~np.isin(self._patient_keys(queue), seen))
+
+    def _safety(self, job: Screen, queue: pl.DataFrame, sensitivity: float, confidence: float) -> Safety:
+        # A model flags the cases that it learned from, which says nothing of what it misses.
+        fair = queue if job.model is None else self._unseen(queue, job.model.seen)
+        cases = sampling.weighted(fair, self._standing(queue), job.sample)
+        random = cases.filter("random", pl.col("score").is_not_null())
+        threshold = stats.review_threshold(random["infection"], random["score"], sensitivity, confidence)
+        context = self.context()
+        dated = queue.clear() if context.coverage.real_dates is False else queue
+        return Safety(
+            sensitivity=safety.sensitivity(cases),
+            curve=safety.queue_curve(cases),
+            threshold=threshold,
+            threshold_share=queue.select((pl.col("score") >= float(threshold)).mean()).item() or 0.0,
+            calibrated=job.threshold is not None,
+            drift=drift(dated, context.as_of.astimezone(ZoneInfo(context.zone)).date()),
+            past=safety.past_infections(fair),
+            scored_by=job.scored_by,
+        )
+
+    def screen_safety(
+        self,
+        definition: str | None = None,
+        *,
+        queue: pl.DataFrame | None = None,
+        sensitivity: float = 0.95,
+        confidence: float = 0.95,
+    ) -> Safety:
+        """The screen's estimated sensitivity, its curve, the threshold for a guarantee, and drift."""
+        queue = self.screen(definition) if queue is None else queue
+        return self._safety(self.screen_job(queue["definition"][0]), queue, sensitivity, confidence)
+
+    def past_infections(self, definition: str | None = None) -> pl.DataFrame:
+        """The imported infections: whether the screen flags each, and why it missed the rest."""
+        return self.screen_safety(definition).past
+
+    def calibrate_screen(
+        self,
+        definition: str | None = None,
+        *,
+        sensitivity: float = 0.95,
+        confidence: float = 0.95,
+        by: str | None = None,
+    ) -> Safety:
+        """Also flags every score that the guarantee needs: every chart, if infections are too few."""
+        measured = self.screen_safety(definition, sensitivity=sensitivity, confidence=confidence)
+        self._change(
+            {f"threshold {self.definition(definition).name}": max(float(measured.threshold), 0.0)}, by
+        )
+        return measured
+
+    def uncalibrate_screen(self, definition: str | None = None, *, by: str | None = None) -> None:
+        self._change({f"threshold {self.definition(definition).name}": None}, by)

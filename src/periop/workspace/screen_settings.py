@@ -1,0 +1,140 @@
+"""The definition, triggers, sample and model that the screen uses."""
+
+import tomllib
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from zlib import crc32
+
+from periop.errors import InputError
+from periop.infections import definitions, rulebook
+from periop.infections.definitions import BUILT_IN, Definition
+from periop.infections.queue import SAMPLE, Screen
+from periop.infections.triggers import Triggers, triggers
+from periop.store import screens
+from periop.store.keys import Keys
+from periop.workspace.shards import Shards
+
+if TYPE_CHECKING:
+    from periop.infections.methods import ScreenModel
+
+TRIGGERS = "triggers"
+_LARGEST_RULES = 1 << 20
+
+
+@lru_cache(maxsize=2)
+def _stored_model(file: bytes) -> "ScreenModel":
+    from periop.infections.methods import ScreenModel
+    from periop.learn.files import parse_model
+
+    return ScreenModel.of(parse_model(file))
+
+
+class ScreenSettings(Shards):
+    @cached_property
+    def keys(self) -> Keys:
+        self._settings()
+        return Keys(self.store)
+
+    def _settings(self) -> dict[str, Any]:
+        if not self.store.exists:
+            raise InputError(
+                f"There is no workspace at {self.folder}. Run `periop import` first, or give -w."
+            )
+        with self.store.reading() as connection:
+            return screens.current(connection)
+
+    def _change(self, values: dict[str, Any], by: str | None) -> None:
+        with self.store.writing() as connection:
+            screens.change(connection, values, by)
+
+    def definitions(self) -> list[str]:
+        """The names of the built-in definitions and of those that the site loaded."""
+        loaded = [
+            name.removeprefix("rules ")
+            for name, text in self._settings().items()
+            if name.startswith("rules ") and text
+        ]
+        return list(dict.fromkeys([*BUILT_IN, *(name for name in loaded if name != TRIGGERS)]))
+
+    def definition(self, name: str | None = None) -> Definition:
+        """A definition by name, or the one in use."""
+        settings = self._settings()
+        name = (name or settings.get("definition") or BUILT_IN[0]).strip().upper()
+        if text := settings.get(f"rules {name}"):
+            return rulebook.parsed(Definition, text, name)
+        if name not in BUILT_IN:
+            raise InputError(
+                f'There is no definition "{name}". Give one of: {", ".join(self.definitions())}.'
+            )
+        return definitions.definition(name)
+
+    def screen_rules(self, name: str) -> str:
+        """The TOML text of a definition, or of "triggers", to read or edit."""
+        name = TRIGGERS if name.lower() == TRIGGERS else self.definition(name).name
+        return self._settings().get(f"rules {name}") or rulebook.built_in(name.lower())
+
+    def load_screen_rules(self, path: str | Path, *, by: str | None = None) -> str:
+        """Checks and stores an edited definition or triggers file. Returns its name."""
+        path = Path(path)
+        if path.stat().st_size > _LARGEST_RULES:
+            raise InputError(f"{path.name} is larger than 1 MiB.")
+        try:
+            text = path.read_text("utf-8-sig")
+            is_triggers = "kinds" in tomllib.loads(text)
+        except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
+            raise InputError(f"{path.name} is not valid TOML in UTF-8: {error}") from error
+        self._settings()
+        if is_triggers:
+            rulebook.parsed(Triggers, text, path.name)
+            name = TRIGGERS
+        else:
+            name = rulebook.parsed(Definition, text, path.name).name
+        # A threshold calibrated under the old rules says nothing of the new.
+        lapsed = {f"threshold {each}": None for each in self.definitions() if is_triggers or each == name}
+        self._change({f"rules {name}": text} | lapsed, by)
+        return name
+
+    def configure_screen(
+        self, *, definition: str | None = None, sample: float | None = None, by: str | None = None
+    ) -> None:
+        """Sets the definition in use, and the share of unflagged cases that is sampled."""
+        if sample is not None and not 0 <= sample <= 1:
+            raise InputError("The sample is a share from 0 to 1, such as 0.02.")
+        named = self.definition(definition).name
+        values = {"definition": definition and named, "sample": sample}
+        self._change({name: value for name, value in values.items() if value is not None}, by)
+
+    def _model(self, number: int) -> Any:
+        self._settings()
+        with self.store.reading() as connection:
+            stored = screens.model(connection, number)
+        if stored is None:
+            raise InputError(f"There is no model {number}. `periop models` lists them.")
+        return stored
+
+    def _screen_without_labels(self, definition: str | None = None) -> Screen:
+        settings, chosen = self._settings(), self.definition(definition)
+        edited = settings.get(f"rules {TRIGGERS}")
+        return Screen(
+            chosen,
+            rulebook.parsed(Triggers, edited, TRIGGERS) if edited else triggers(),
+            settings.get("sample", SAMPLE),
+            in_use=chosen.name == (settings.get("definition") or BUILT_IN[0]),
+        )
+
+    def screen_job(self, definition: str | None = None) -> Screen:
+        """The job that scores one shard. `finish_screen` makes the queue of its results."""
+        settings, screen = self._settings(), self._screen_without_labels(definition)
+        name = screen.definition.name
+        screen = replace(screen, threshold=settings.get(f"threshold {name}"))
+        if number := settings.get(f"model {name}"):
+            return replace(screen, model=_stored_model(self._model(number).file), scored_by=f"model {number}")
+        return screen
+
+    def screen_version(self) -> str:
+        """Changes with the records, taught terms, settings, rules or model, but not with reviews."""
+        with self.snapshot() as snapshot:
+            taught = crc32(repr(snapshot.taught).encode())
+            return f"{snapshot.version}/{self._settings()['version']}/{taught:x}"

@@ -1,0 +1,308 @@
+import math
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from tiny import by_surgery
+
+import periop
+from periop.infections.queue import draws
+
+
+def colons(*names):
+    return "surgery_id | category\n" + "\n".join(f"{name} | COLO" for name in names)
+
+
+def flagged(result):
+    return {name for name, review in result["review"].items() if review == "flagged"}
+
+
+def test_a_wound_infection_code_flags_however_it_is_written(screen):
+    result = screen(
+        surgeries=colons("a", "b", "c", "d", "implant", "bleed", "catheter", "before", "spanning"),
+        codes="""
+        surgery_id | time | end_time | code
+        a          | d9   |          | t81.4
+        b          | d9   |          | T814
+        c          | d9   |          | T81.41XA
+        d          | d9   |          | 998.59
+        implant    | d9   |          | T84.51XA
+        bleed      | d9   |          | T81.0
+        catheter   | d9   |          | T83.511A
+        before     | d-9  | d-2      | T81.4
+        spanning   | d-2  | d12      | T81.4
+        """,
+    )
+    assert flagged(result) == {"a", "b", "c", "d", "implant", "spanning"}
+    assert result["evidence"]["c"] == "2025-06-19 wound-infection code: T81.41XA"
+    assert "began before this operation" in result["evidence"]["spanning"]
+
+
+def test_only_growth_from_the_surgical_site_flags(screen):
+    result = screen(
+        surgeries=colons(
+            "wound",
+            "none",
+            "cancelled",
+            "mrsa",
+            "urine",
+            "nose",
+            "foot",
+            "theatre",
+            "early",
+            "odd",
+            "revised",
+        ),
+        cultures="""
+        surgery_id | time     | specimen   | site      | organism              | specimen_id | status
+        wound      | d8 09:00 | wound swab |           | Staphylococcus aureus |             |
+        none       | d8 09:00 | wound swab |           | No growth             |             |
+        cancelled  | d8 09:00 | wound swab |           | Test cancelled        |             |
+        mrsa       | d8 09:00 | wound swab |           | No MRSA isolated      |             |
+        urine      | d8 09:00 | urine      |           | Escherichia coli      |             |
+        nose       | d8 09:00 | MRSA screen|           | MRSA                  |             |
+        foot       | d8 09:00 | wound swab | left foot | Staphylococcus aureus |             |
+        theatre    | 09:00    | tissue     |           | Escherichia coli      |             |
+        early      | d1 09:00 | wound swab |           | Streptococcus pyogenes|             |
+        odd        | d8 09:00 | wound swab |           | Zyxobacterium novum   |             |
+        revised    | d8 09:00 | wound swab |           | Gram positive cocci   | 7           | preliminary
+        revised    | d8 09:00 | wound swab |           | No growth             | 7           | final
+        """,
+    )
+    assert flagged(result) == {"wound", "early", "odd"}
+
+
+def test_nothing_outranks_strong_evidence(screen):
+    result = screen(
+        surgeries=colons("code", "pus", "busy", "denied"),
+        codes="""
+        surgery_id | time | code
+        code       | d9   | T81.41XA
+        code       | d9   | N39.0
+        busy       | d9   | N39.0
+        """,
+        cultures="""
+        surgery_id | time | specimen | organism
+        busy       | d8   | abscess  | no growth
+        busy       | d8   | wound    | no growth
+        busy       | d8   | urine    | Enterococcus faecalis
+        code       | d9   | wound    | no growth
+        """,
+        medications="""
+        surgery_id | time | drug       | route
+        busy       | d8   | cefalexin  | PO
+        busy       | d9   | vancomycin | IV
+        """,
+        orders="""
+        surgery_id | time | name
+        busy       | d8   | CT abdomen
+        busy       | d9   | CT guided drainage
+        """,
+        notes="""
+        surgery_id | time     | text
+        pus        | d7 09:00 | Pus draining from the wound.
+        pus        | d9 09:00 | No signs of infection.
+        denied     | d7 09:00 | No signs of infection. Call us if you see pus.
+        """,
+    )
+    assert {result["rank"]["code"], result["rank"]["pus"]} == {1, 2}
+    assert flagged(result) == {"code", "pus", "busy"}
+    assert "“Pus draining from the wound" in result["evidence"]["pus"]
+
+
+def test_a_urinary_infection_explains_antibiotics_and_readmission(screen):
+    result = screen(
+        surgeries=colons("unexplained", "urinary"),
+        stays="""
+        surgery_id  | start_time | end_time
+        unexplained | d9         | d12
+        urinary     | d9         | d12
+        """,
+        medications="surgery_id | time | drug\nunexplained | d9 | Cipro\nurinary | d9 | Cipro",
+        cultures="surgery_id | time | specimen | organism\nurinary | d9 | urine | E. coli",
+    )
+    assert flagged(result) == {"unexplained"}
+
+
+def test_only_new_systemic_antibiotics_are_a_course(screen):
+    result = screen(
+        surgeries=colons("new", "prophylaxis", "held", "eye", "continued", "wound"),
+        medications="""
+        surgery_id  | time     | end_time | drug                      | status | indication
+        new         | d8 09:00 | d14      | cefalexin                 |        |
+        prophylaxis | 07:30    |          | cefazolin                 |        |
+        prophylaxis | d1 07:30 |          | cefazolin                 |        |
+        held        | d8 09:00 |          | cefalexin                 | held   |
+        eye         | d8 09:00 |          | erythromycin eye ointment |        |
+        continued   | 07:30    | d6       | cefazolin                 |        |
+        wound       | d8 09:00 |          | cefalexin                 |        | wound infection
+        """,
+    )
+    assert result["signs"] == {
+        "new": "new_antibiotics",
+        "prophylaxis": None,
+        "held": None,
+        "eye": None,
+        "continued": "prolonged_antibiotics",
+        "wound": "wound_antibiotics",
+    }
+    assert result["evidence"]["new"] == "2025-06-18 new antibiotic course: cefalexin for 7 days"
+
+
+def test_a_move_between_wards_is_not_a_readmission(screen):
+    result = screen(
+        surgeries=colons("moved", "back"),
+        stays="""
+        surgery_id | start_time | end_time | kind
+        moved      | 06:00      | d3 10:00 | inpatient
+        moved      | d3 10:30   | d5 10:00 | icu
+        moved      | d5 10:00   | d8 10:00 | inpatient
+        back       | 06:00      | d3 10:00 | inpatient
+        back       | d5 10:00   | d8 10:00 | inpatient
+        """,
+    )
+    assert result["signs"] == {"moved": None, "back": "readmission"}
+
+
+def test_the_published_models_follow_table_3(screen):
+    result = screen(
+        surgeries="""
+        surgery_id | category | wound_class | outpatient
+        ill        | COLO     | 2           | yes
+        early      | COLO     | 1           | no
+        """,
+        codes="surgery_id | time | code\nill | d9 | T81.4",
+        cultures="""
+        surgery_id | time | specimen | organism
+        ill        | d3   | wound    | Staphylococcus aureus
+        ill        | d9   | abscess  | Enterococcus faecalis
+        early      | d2   | wound    | Staphylococcus aureus
+        """,
+        medications="surgery_id | time | drug | route\nill | d9 | cefalexin | oral",
+        orders="surgery_id | time | name\nill | d9 | CT abdomen",
+        measurements="""
+        surgery_id | time     | name        | value | unit
+        ill        | d9 09:00 | temperature | 37    | C
+        ill        | d9 12:00 | temperature | 39    | C
+        ill        | d9 09:00 | systolic bp | 100   | mmHg
+        ill        | d9 09:00 | PTT         | 40    | s
+        """,
+    )
+    expected = {
+        "superficial": -4.602 - 0.157 + 0.735 + 0.274 + 2.156 + 1.256 + 0.007 * 40,
+        "organ_space": -16.864 + 0.037 + 1.213 + 0.487 + 2.134 + 0.961 - 0.009 * 100 + 0.128 * 98.6,
+        "total": -3.917 - 0.119 + 0.040 + 1.213 + 2.254 + 1.790 + 0.558 + 1.442 - 0.001 * 100,
+    }
+    for model, log_odds in expected.items():
+        assert result[f"risk_{model}"]["ill"] == pytest.approx(1 / (1 + math.exp(-log_odds)), abs=1e-6)
+    assert result["risk_total"]["early"] == pytest.approx(1 / (1 + math.exp(3.917 + 0.111)), abs=1e-6)
+    assert "early" in flagged(result)
+
+
+def test_silence_is_never_a_clean_result(screen):
+    result = screen(
+        seen=False,
+        surgeries="""
+        surgery_id | category | incision_time
+        nothing    | COLO     | 08:00
+        lost       | COLO     | 08:00
+        seen       | COLO     | 08:00
+        died       | COLO     | 08:00
+        recent     | COLO     | d110 08:00
+        unread     | COLO     | 08:00
+        """,
+        patients="patient_id | death_time\ndied | d3",
+        stays="""
+        surgery_id | start_time | end_time | kind
+        nothing    | 06:00      | 18:00    | inpatient
+        lost       | 06:00      | d3 10:00 | inpatient
+        seen       | 06:00      | d3 10:00 | inpatient
+        seen       | d20 10:00  |          | clinic
+        """,
+        medications="""
+        surgery_id | time       | drug
+        nothing    | 07:30      | cefazolin
+        lost       | d2 09:00   | paracetamol
+        seen       | d2 09:00   | paracetamol
+        died       | d2 09:00   | paracetamol
+        recent     | d112 09:00 | paracetamol
+        unread     | d2 09:00   | paracetamol
+        """,
+        cultures="surgery_id | time | specimen | organism\nunread | last week | wound | MRSA",
+    )
+    assert {name for name, review in result["review"].items() if review == "cannot assess"} == {
+        "nothing",
+        "unread",
+    }
+    assert result["rank"]["nothing"] is None and result["score"]["nothing"] is None
+    assert result["follow_up"] == {
+        "nothing": "no contact after discharge",
+        "lost": "no contact after discharge",
+        "seen": "complete",
+        "died": "complete",
+        "recent": "still under surveillance",
+        "unread": "cannot assess",
+    }
+
+
+@pytest.mark.parametrize(
+    "tables", [{}, {"measurements": "surgery_id | time | name | value\na | d5 | pulse | 70"}]
+)
+def test_without_a_table_that_could_show_infection_nothing_is_assessed(workspace, tables):
+    queue = workspace(surgeries="surgery_id | incision_time\na | 08:00", **tables).screen()
+    assert queue.select("review", "rank").row(0) == ("cannot assess", None)
+
+
+def test_a_hip_infection_on_day_60_is_in_that_months_queue(screen):
+    result = screen(
+        surgeries="""
+        surgery_id | category
+        hip        | HPRO
+        colon      | COLO
+        """,
+        cultures="""
+        surgery_id | time | specimen | organism
+        hip        | d60  | tissue   | MRSA
+        colon      | d60  | tissue   | MRSA
+        """,
+    )
+    assert flagged(result) == {"hip"}
+    assert result["month"]["hip"] == "2025-08"
+
+
+def test_ranks_and_the_sample_do_not_depend_on_shards_or_on_other_patients(hospital, monkeypatch):
+    names = [f"s{number}" for number in range(300)]
+    codes = "surgery_id | time | code\n" + "\n".join(f"{name} | d9 | T81.4" for name in names[::10])
+
+    def queue(operated):
+        ws = hospital(surgeries=colons(*operated), codes=codes)
+        ws.configure_screen(sample=0.2)
+        return ws.screen()
+
+    whole = queue(names)
+    for module in ("snapshot", "batch", "staging", "merging"):
+        monkeypatch.setattr(f"periop.store.{module}.SHARD_PATIENTS", 128, raising=False)
+    assert_frame_equal(queue(names[::-1]), whole)
+    assert whole["rank"].to_list() == list(range(1, 301))
+    fewer = by_surgery(queue(names[:100]))["review"]
+    assert fewer == {name: by_surgery(whole)["review"][name] for name in names[:100]}
+
+
+def test_the_draw_is_uniform_on_numbered_operations():
+    from scipy.stats import kstest
+
+    assert kstest(draws(pl.Series([f"S{n:06}" for n in range(5000)])), "uniform").pvalue > 0.01
+
+
+def test_the_command_prints_and_writes_the_queue(cli, hospital, tmp_path):
+    ws = hospital(surgeries=colons("a", "b"), codes="surgery_id | time | code\na | d9 | T81.4")
+    code, printed = cli("screen", "-w", ws.folder)
+    assert code == 0 and "Flagged: 1" in printed and "not been validated at this site" in printed
+    assert cli("screen", "-w", ws.folder, "--to-read", "-o", "q.csv")[0] == 0
+    assert pl.read_csv(tmp_path / "q.csv")["surgery_id"].to_list() == ["a"]
+    assert cli("screen", "-w", ws.folder, "-o", "q.html")[0] == 0
+    assert "T81.4" in (tmp_path / "q.html").read_text()
+    assert cli("screen", "-w", ws.folder, "--definition", "CDC")[0] == 3
+    with pytest.raises(periop.InputError, match="no workspace"):
+        periop.Workspace(tmp_path / "nowhere").screen()
+    assert not (tmp_path / "nowhere").exists()
