@@ -1,3 +1,4 @@
+# ruff: noqa: E501
 """Sentences with the answer marked inline: [phrase](concept flags @site)."""
 
 import re

@@ -1,3 +1,4 @@
+# ruff: noqa: E501
 from dataclasses import asdict
 from datetime import datetime, timedelta
 

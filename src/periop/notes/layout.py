@@ -31,9 +31,10 @@ class Layout:
         colon = p.sign(":=").after(following)
         label_follows = (colon - following <= 2) & (colon < self.lines.after(following))
         label_follows &= ~p.is_cue(following, "filler")
-        ends = ~p.is_word[following] | self.lines.where[following] | label_follows
+        closed = ~p.is_word[following] | self.lines.where[following]
+        ends = closed | label_follows
         never_leads = ~p.is_cue(at, "negated", "negated_near")
-        bare = p.in_term[at - 1] & p.is_word[at] & ~p.is_word[following] & p.is_cue(at, "answer_no")
+        bare = p.in_term[at - 1] & p.is_word[at] & closed & p.is_cue(at, "answer_no")
         alone = p.is_word[at] | ~self.lines.where[at]
         answer = (separated | bare) & (ends | (never_leads & p.is_word[at])) & alone
         return Marks(p.spread(at[answer & (p.tokens.gap[at] < NEW_TEXT)]))
@@ -44,7 +45,7 @@ class Layout:
         p, shape = self.passage, self.passage.tokens.shape
         at = self.lines.where[:-1].nonzero()[0]
         short = (shape[at] == NUMBER) | (p.tokens.end[at] - p.tokens.start[at] == 1)
-        numbered = short & p.sign(".)-").where[at + 1]
+        numbered = short & p.sign(".)-").where[at + 1] & ~self.lines.where[at + 1]
         return p.spread(at[numbered | (~p.is_word[at] & ~p.sign(",;:.(").where[at])])
 
     @cached_property
@@ -75,7 +76,8 @@ class Layout:
         initial = dot & letter & runs_on & (tokens.shape[at + 1] != TITLE)
         # "?abscess" is a doubt about what follows, and "Pus? No" a question with its answer.
         query = (tokens.shape[at] == ord("?")) & (self.queries.where[at] | self.answers.where[at + 1])
-        return at[~(in_cue | initial | query | (dot & self.bullets[at - 1]))]
+        within = (initial | (dot & self.bullets[at - 1])) & ~self.lines.where[at]
+        return at[~(in_cue | query | within)]
 
     @cached_property
     def queries(self) -> Marks:

@@ -49,8 +49,6 @@ class Lexicon:
 
 
 def lexicon(language: str, terms: Sequence[str] | None = None, taught: Taught | None = None) -> Lexicon:
-    if language not in LANGUAGES:
-        raise InputError(f'Notes can be read in "en" or "pt", not {language!r}.')
     whole = _compiled(language, additions(taught, language))
     if terms is None:
         return whole
@@ -96,7 +94,7 @@ def expanded(patterns: Iterable[str]) -> list[str]:
 def word_lists(language: str) -> dict[str, dict[str, list[str]]]:
     """The built-in phrases: section, then kind."""
     sections: dict[str, Any] = {}
-    for part in ("terms", "cues"):
+    for part in ("terms", "cues", "words"):
         path = files("periop.notes") / "lexicons" / f"{language}-{part}.toml"
         sections |= tomllib.loads(path.read_text("utf-8"))
     return {

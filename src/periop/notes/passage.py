@@ -65,6 +65,7 @@ class Passage:
         """The last token of the cue that starts at each token."""
         last = np.arange(self.size)
         last[self.cues.first] = self.cues.last
+        last[-1] = -1  # Where there is no cue.
         return last
 
     @cached_property

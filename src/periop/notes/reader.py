@@ -12,10 +12,13 @@ from periop.notes import clinical
 from periop.notes.concepts import FLAGS, SITES, TERM_KINDS
 from periop.notes.copied import copied
 from periop.notes.layout import Layout
-from periop.notes.lexicon import Lexicon, Taught, lexicon
+from periop.notes.lexicon import LANGUAGES, Lexicon, Taught, lexicon
 from periop.notes.passage import Passage
 from periop.notes.places import Places
 from periop.notes.scope import Scope
+
+Texts = Sequence[str | None] | pl.Series
+Languages = str | Sequence[str] | pl.Series
 
 LONGEST_NOTE = 16_000_000
 """In characters."""
@@ -70,15 +73,15 @@ def findings(
     taught: Taught | None = None,
 ) -> list[Finding]:
     """The findings of one note, in order. `terms`, a list of phrases, replaces the lexicon."""
-    columns = _read(_checked([text]), lexicon(language, terms, taught))
+    columns = _read(checked([text], language)[0], lexicon(language, terms, taught))
     if not columns:
         return []
     return [Finding(*row) for row in zip(*(columns[f.name].tolist() for f in fields(Finding)), strict=True)]
 
 
 def find_all(
-    texts: Sequence[str | None] | pl.Series,
-    language: str | Sequence[str] | pl.Series = "en",
+    texts: Texts,
+    language: Languages = "en",
     terms: Sequence[str] | None = None,
     *,
     taught: Taught | None = None,
@@ -90,47 +93,54 @@ def find_all(
     `language` is one for all, or one a note. Given each note's patient, and its time in `order` if the
     notes are not in order already, `copied` marks findings carried forward from an earlier note.
     """
-    if isinstance(texts, str):
-        raise InputError("`find_all` takes a list of notes. For one note, use `findings`.")
-    notes = _checked(list(texts))
-    languages = [language] * len(notes) if isinstance(language, str) else list(language)
-    for name, values in (("language", languages), ("patients", patients), ("order", order)):
+    notes, languages = checked(texts, language)
+    for name, values in (("patients", patients), ("order", order)):
         if values is not None and len(values) != len(notes):
             raise InputError(f"`{name}` has {len(values)} values for {len(notes)} notes.")
+    lexicons = {each: lexicon(each, terms, taught) for each in set(languages)}
     parts = [_SCHEMA.to_frame()]
-    for each in {language} if isinstance(language, str) else set(languages):
-        words = lexicon(each, terms, taught)
-        for batch in _batches([at for at, written in enumerate(languages) if written == each], notes):
-            if columns := _read([notes[at] for at in batch], words):
-                columns["note"] = np.array(batch)[columns["note"]]
-                lists = {k: v.tolist() if v.dtype == object else v for k, v in columns.items()}
-                parts.append(pl.DataFrame({name: lists[name] for name in _SCHEMA}, _SCHEMA))
+    for each, batch in batches(notes, languages):
+        if columns := _read([notes[at] for at in batch], lexicons[each]):
+            columns["note"] = np.array(batch)[columns["note"]]
+            lists = {name: c.tolist() if c.dtype == object else c for name, c in columns.items()}
+            parts.append(pl.DataFrame({name: lists[name] for name in _SCHEMA}, _SCHEMA))
     found = pl.concat(parts, rechunk=True).sort("note", maintain_order=True)
     repeats = pl.lit(False) if patients is None or found.is_empty() else copied(found, patients, order)
     return found.drop("fingerprint", "words").with_columns(copied=repeats)
 
 
-def _checked(texts: list[Any]) -> list[str]:
-    for position, text in enumerate(texts):
+def checked(texts: Texts, language: Languages) -> tuple[list[str], list[str]]:
+    """Each note as a string, and its language."""
+    if isinstance(texts, str):
+        raise InputError("Give a list of notes, not one string.")
+    notes: list[Any] = list(texts)
+    for position, text in enumerate(notes):
         if text is None or text != text:  # A missing value, as Polars or pandas gives it.
-            texts[position] = ""
+            notes[position] = ""
         elif not isinstance(text, str):
             raise InputError(f"Note {position} is {type(text).__name__}, not text.")
         elif len(text) > LONGEST_NOTE:
             raise InputError(f"Note {position} has {len(text):,} characters; the limit is {LONGEST_NOTE:,}.")
-    return texts
+    languages = [language] * len(notes) if isinstance(language, str) else list(language)
+    if len(languages) != len(notes):
+        raise InputError(f"`language` has {len(languages)} values for {len(notes)} notes.")
+    if unknown := set(languages) - set(LANGUAGES):
+        raise InputError(f'Notes can be read in "en" or "pt", not {unknown.pop()!r}.')
+    return notes, languages
 
 
-def _batches(positions: list[int], notes: list[str]) -> Iterator[list[int]]:
-    batch, size = [], 0
-    for position in positions:
-        batch.append(position)
-        size += len(notes[position])
-        if size >= _BATCH:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def batches(notes: Sequence[str], languages: Sequence[str]) -> Iterator[tuple[str, list[int]]]:
+    """A language, and the positions of some of its notes."""
+    for language in sorted(set(languages)):
+        batch, size = [], 0
+        for position in (at for at, written in enumerate(languages) if written == language):
+            batch.append(position)
+            size += len(notes[position])
+            if size >= _BATCH:
+                yield language, batch
+                batch, size = [], 0
+        if batch:
+            yield language, batch
 
 
 def _read(texts: list[str], words: Lexicon) -> dict[str, np.ndarray]:
