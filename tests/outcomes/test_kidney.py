@@ -112,6 +112,7 @@ def test_the_48_hours_run_from_closure_and_the_stage_rolls_for_7_days(derive):
     )
     assert [name for name, answer in result["aki_48h"].items() if answer != "no"] == ["edge"]
     assert result["aki_stage"] == {"edge": 1, "after": 1, "slow": 0, "dip": 1, "day_8": 0, "newest": 0}
+    assert "rose by 0.3 mg/dL or more in 48 hours" in result["reasons"]["dip"]
 
 
 def test_dialysis_and_the_exclusions(derive):
@@ -225,6 +226,18 @@ def test_a_date_alone_gives_only_what_holds_at_every_hour(derive):
         **dict.fromkeys(list(patients)[2:], "cannot assess"),
     }
     assert result["aki_stage"]["day_2"] == 1
+
+
+def test_oliguria_on_the_date_of_an_untimed_operation_may_or_may_not_follow_it(derive):
+    result = derive(
+        surgeries=[
+            {"surgery_id": n, "incision_time": "d0", "weight_kg": 80} for n in ("same_day", "next_day")
+        ],
+        measurements=creatinine(same_day=pair(1.0, 1.0), next_day=pair(1.0, 1.0))
+        + urine("same_day", dict.fromkeys(range(1, 9), 20))
+        + urine("next_day", dict.fromkeys(range(20, 28), 20)),
+    )
+    assert result["aki_stage"] == {"same_day": None, "next_day": 1}
 
 
 def test_the_last_operations_of_a_running_log_are_still_open(derive):

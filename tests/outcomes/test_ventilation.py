@@ -89,3 +89,15 @@ def test_a_table_of_dialysis_alone_says_nothing_of_ventilation(derive):
         therapies="surgery_id | kind | start_time | end_time \n a | dialysis | d1 10:00 | d5 10:00"
     )
     assert result["respiratory_failure"] == {"a": "cannot assess"}
+
+
+def test_with_no_closure_time_only_ventilation_begun_after_incision_is_surely_postoperative(derive):
+    result = derive(
+        surgeries="surgery_id | incision_time \n ward | 08:00 \n theatre | 08:00",
+        therapies="""
+        surgery_id | kind        | start_time | end_time
+        ward       | ventilation | 11:00      | d2 15:00
+        theatre    | ventilation | 07:30      | d2 11:30
+        """,
+    )
+    assert result["respiratory_failure"] == {"ward": "yes", "theatre": "cannot assess"}

@@ -71,6 +71,7 @@ def _criteria(sure: bool) -> tuple[dict[str, pl.Expr], dict[str, pl.Expr]]:
         f"early_{side}": pl.when(early).then(_VALUE),
         f"peak_{side}": pl.when(in_week).then(_VALUE),
         f"aki_{side}": early & from_baseline,
+        f"above_baseline_{side}": in_week & from_baseline,
         f"rise_{side}": pl.when(rise).then(at),
         f"failing_{side}": pl.when(in_week & failing).then(at),
         f"ratio_{side}": pl.when(in_week).then(ratio),
@@ -87,6 +88,7 @@ def _criteria(sure: bool) -> tuple[dict[str, pl.Expr], dict[str, pl.Expr]]:
         f"early_{side}": pl.max(f"early_{side}"),
         f"peak_{side}": pl.max(f"peak_{side}"),
         f"aki_{side}": pl.col(f"aki_{side}").any(),
+        f"above_baseline_{side}": pl.col(f"above_baseline_{side}").any(),
         f"creatinine_stage_{side}": stage,
     }
     return each, whole

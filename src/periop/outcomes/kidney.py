@@ -45,7 +45,7 @@ def _facts(records: Records) -> pl.DataFrame:
     return with_facts(
         operated,
         *creatinine_facts(operated, measured["creatinine"]),
-        urine_facts(operated, measured["urine_output"]),
+        *urine_facts(operated, measured["urine_output"]),
         *dialysis_facts(records, operated),
     )
 
@@ -75,7 +75,9 @@ def kidney_injury(records: Records) -> pl.DataFrame:
     rows = _facts(records).with_columns(
         urine_stage_lo=urine_lo,
         stage_lo=pl.max_horizontal("creatinine_stage_lo", urine_lo, pl.col("dialysis_week_lo") * 3),
-        stage_hi=pl.max_horizontal("creatinine_stage_hi", "urine_stage", pl.col("dialysis_week_hi") * 3),
+        stage_hi=pl.max_horizontal(
+            "creatinine_stage_hi", "urine_stage", "urine_stage_hi", pl.col("dialysis_week_hi") * 3
+        ),
     )
     coded = pl.col("dialysis_coded") & (pl.col("baseline_hi") >= _WORKING_KIDNEY).fill_null(True)
     untested = pl.col("peak_hi").is_null() & ~pl.col("week_unusable") & ~pl.col("dialysis_week_hi")
@@ -87,11 +89,14 @@ def kidney_injury(records: Records) -> pl.DataFrame:
         unknown(pl.col("dialysed_before_hi"), Cause.INEXACT_TIMES),
     )
     no_baseline = pl.col("baseline_hi").is_null() & ~pl.col("baseline_unusable")
-    baseline = number("baseline_hi")
+    baseline = (
+        pl.when(pl.col("baseline_lo") < pl.col("baseline_hi"))
+        .then(pl.format("between {} and {}", number("baseline_lo"), number("baseline_hi")))
+        .otherwise(number("baseline_hi"))
+    )
 
     def change(peak: str) -> pl.Expr:
-        measured = pl.format("creatinine {} then {} mg/dL", baseline, number(peak))
-        return pl.coalesce(measured, pl.format("creatinine rose to {} mg/dL", number(peak)))
+        return pl.format("creatinine {} then {} mg/dL", baseline, number(peak))
 
     injury = decide(
         "aki_48h",
@@ -108,7 +113,11 @@ def kidney_injury(records: Records) -> pl.DataFrame:
         unknown(cut_short(context, reach, pl.col("hour_48_hi")), Cause.STILL_OPEN),
         no(True, change("early_lo")),
     )
-    stage, shown = pl.col("stage_lo"), _stage_reason(pl.col("stage_lo"), change("peak_lo"))
+    rolling = pl.format(
+        "creatinine rose by 0.3 mg/dL or more in 48 hours, and peaked at {}", number("peak_lo")
+    )
+    stage = pl.col("stage_lo")
+    shown = _stage_reason(stage, pl.when("above_baseline_lo").then(change("peak_lo")).otherwise(rolling))
     unsettled = stage < pl.col("stage_hi")
     staging = decide(
         "staged",

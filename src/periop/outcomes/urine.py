@@ -39,42 +39,46 @@ def _stages(case: np.ndarray, at: np.ndarray, ml: np.ndarray, kg: np.ndarray, en
     return stages
 
 
-def urine_facts(operated: pl.DataFrame, volumes: pl.DataFrame) -> pl.LazyFrame:
-    """`urine_stage` over the 7 days after closure. `urine_unusable` says that a volume is missing from it."""
+def _worst(windows: pl.DataFrame, volumes: pl.DataFrame) -> pl.LazyFrame:
+    """Each window's worst `stage`, and whether it has `lost` a volume that could not be used."""
+    timed = pl.col("value").is_not_null() & (pl.col("at_lo") == pl.col("at_hi"))
     rows = (
         volumes.lazy()
-        .join(
-            operated.lazy().select("patient_id", "case", "end_hi", "weight"),
-            on="patient_id",
-            maintain_order="left",
-        )
-        .filter(pl.col("at_hi") > pl.col("end_hi"), pl.col("at_lo") <= pl.col("end_hi") + WEEK)
-        .select(
-            "case",
-            "at_lo",
-            "value",
-            "weight",
-            "end_hi",
-            usable=pl.col("value").is_not_null() & (pl.col("at_lo") == pl.col("at_hi")),
-        )
+        .join(windows.lazy(), on="patient_id", maintain_order="left")
+        .filter(pl.col("at_hi") > pl.col("since"), pl.col("at_lo") <= pl.col("until"))
+        .select(pl.col("case").cast(pl.Int64), "at_lo", "value", "weight", "since", usable=timed)
         .collect()
     )
     lost = rows.filter(~pl.col("usable"))["case"]
-    rows = rows.filter("usable").sort(
-        pl.col("case").cast(pl.Int64) * WEEK + (pl.col("at_lo") - pl.col("end_hi") - 1)
-    )
+    # One key sorts several times faster than two.
+    rows = rows.filter("usable").sort(pl.col("case") * 2 * WEEK + pl.col("at_lo") - pl.col("since"))
     # Two drains charted at one time are one volume.
     repeat = (pl.col("case").diff() == 0) & (pl.col("at_lo").diff() == 0)
     if rows.select(repeat.any()).item():
         rows = rows.group_by("case", "at_lo", maintain_order=True).agg(
-            pl.sum("value"), pl.first("weight", "end_hi")
+            pl.sum("value"), pl.first("weight", "since")
         )
-    columns = (rows["case"].cast(pl.Int64), *rows.select("at_lo", "value", "weight", "end_hi"))
-    stages = _stages(*(column.to_numpy() for column in columns)) if len(rows) else []
+    columns = rows.select("case", "at_lo", "value", "weight", "since")
+    stages = _stages(*(column.to_numpy() for column in columns)) if len(rows) else np.zeros(0)
     return (
-        rows.select("case", urine_stage=pl.Series(stages, dtype=pl.Int8))
+        rows.select("case", stage=pl.Series(stages, dtype=pl.Int8))
         .lazy()
         .group_by("case")
-        .agg(pl.max("urine_stage"))
-        .with_columns(urine_unusable=pl.col("case").is_in(lost.implode()))
+        .agg(pl.max("stage"))
+        .select(pl.col("case").cast(pl.UInt32), "stage", lost=pl.col("case").is_in(lost.implode()))
     )
+
+
+def urine_facts(operated: pl.DataFrame, volumes: pl.DataFrame) -> list[pl.LazyFrame]:
+    """`urine_stage` over the 7 days after closure; `urine_stage_hi` over all they could be, if it is inexact.
+
+    `urine_unusable` says that a volume is missing from the sums.
+    """
+    own = ("patient_id", "case", "weight")
+    sure = operated.select(*own, since="end_hi", until=pl.col("end_lo") + WEEK)
+    inexact = operated.filter(pl.col("end_lo") < pl.col("end_hi"))
+    possible = inexact.select(*own, since="end_lo", until=pl.col("end_hi") + WEEK)
+    return [
+        _worst(sure, volumes).select("case", urine_stage="stage", urine_unusable="lost"),
+        _worst(possible, volumes).select("case", urine_stage_hi="stage"),
+    ]

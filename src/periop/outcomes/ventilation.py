@@ -37,12 +37,16 @@ def _sure(operated: pl.DataFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
         to_lo=pl.max("to_lo"),
     )
     own = (pl.col("from_hi") <= pl.col("last_lo")) & (pl.col("to_lo") >= pl.col("start_lo"))
-    hours = (pl.col("to_lo") - pl.max_horizontal("from_hi", "end_hi") - pl.col("slack")) / HOUR
+    # The anaesthetic starts before the incision, so with no closure time a later start is postoperative.
+    ended = pl.when(pl.col("trip_end").is_not_null() | (pl.col("from_lo") <= pl.col("start_hi"))).then(
+        "end_hi"
+    )
+    hours = (pl.col("to_lo") - pl.max_horizontal("from_hi", ended) - pl.col("slack")) / HOUR
     before = (pl.col("from_hi") < pl.col("start_lo") - _ANAESTHETIC) & (
         pl.col("to_lo") >= pl.col("start_hi") - _BEFORE
     )
     return (
-        beside(operated, episodes, "last_lo", "slack")
+        beside(operated, episodes, "last_lo", "slack", "trip_end")
         .group_by("case")
         .agg(ventilation_hours=hours.filter(own).max().clip(0), ventilated_before=before.any())
     )

@@ -8,7 +8,7 @@ from periop import terms
 from periop.outcomes import OUTCOMES, Cause
 from periop.records import Context
 from periop.records.verdicts import Outcome
-from periop.reports.charts import AMBER, BLUE, GREY, PALE, PINK, RED, answer_bars
+from periop.reports.charts import BLUE, GREY, PALE, RED, answer_bars
 from periop.reports.sections import Block, Chart, Figures, Gap, Listing, Notice, Section
 from periop.stats.rates import proportion
 
@@ -103,20 +103,22 @@ def _headline(title: str, tally: _Tally) -> tuple[str, str, str]:
 
 def _stages(rows: pl.DataFrame) -> list[Block]:
     counts = [int((rows["aki_stage"] == stage).sum()) for stage in range(4)]
+    uninjured, *counts = counts
     if not any(counts):
         return []
     bars = {
         "type": "bar",
-        "x": ["No injury", "Stage 1", "Stage 2", "Stage 3"],
+        "x": ["Stage 1", "Stage 2", "Stage 3"],
         "y": counts,
         "text": [f"{count:,}" for count in counts],
         "textposition": "outside",
         "cliponaxis": False,
-        "marker": {"color": [BLUE, AMBER, PINK, RED]},
+        "marker": {"color": RED},
     }
     caption = (
         "The worst stage in the 7 days after surgery, by creatinine, urine output or dialysis. "
-        f"{rows['aki_stage'].null_count():,} operations were excluded or could not be staged."
+        f"Another {uninjured:,} had no injury, and {rows['aki_stage'].null_count():,} were excluded "
+        "or could not be staged."
     )
     return [
         Chart(
@@ -128,6 +130,11 @@ def _stages(rows: pl.DataFrame) -> list[Block]:
     ]
 
 
+def _count(holds: pl.Expr) -> pl.Expr:
+    digits = holds.sum().cast(pl.String).str.reverse()
+    return digits.str.replace_all(r"(\d{3})", "$1,").str.strip_suffix(",").str.reverse()
+
+
 def _by_category(rows: pl.DataFrame) -> list[Block]:
     """Counts and not rates: they are unadjusted, and most categories are small."""
     shown = [name for name in OUTCOMES if _tally(rows, name).has_rate]
@@ -136,7 +143,7 @@ def _by_category(rows: pl.DataFrame) -> list[Block]:
     assessed = [Outcome.YES.value, Outcome.NO.value]
     cells = {
         OUTCOMES[n]: pl.format(
-            "{} of {}", (pl.col(n) == Outcome.YES.value).sum(), pl.col(n).is_in(assessed).sum()
+            "{} of {}", _count(pl.col(n) == Outcome.YES.value), _count(pl.col(n).is_in(assessed))
         )
         for n in shown
     }
@@ -154,12 +161,13 @@ def _by_category(rows: pl.DataFrame) -> list[Block]:
 def section(rows: pl.DataFrame, context: Context, *, alone: bool = False) -> Section:
     """The report on `Workspace.outcomes()`. On a page `alone`, it lists its own gaps."""
     tallies = {title: _tally(rows, name) for name, title in OUTCOMES.items()}
-    missing = gaps(rows)
+    missing, headlines = gaps(rows), [_headline(title, tally) for title, tally in tallies.items()]
     patients = " on simulated patients" if context.simulated else ""
     blocks: list[Block] = [
         f"Complications after {len(rows):,} operations{patients}. "
         "A patient with two operations counts twice.",
-        Figures([_headline(title, tally) for title, tally in tallies.items()]),
+        Figures(headlines[:3]),
+        Figures(headlines[3:]),
     ]
     kidney = tallies[OUTCOMES["aki_48h"]]
     if kidney.has_rate and kidney.untested:

@@ -19,7 +19,7 @@ _COLUMNS = {
 }
 # What follows these is a drug that the patient can take: "penicillin (tolerates cefazolin)".
 _TOLERATED = re.compile(r"\b(tolerat\w+|tolera|tolerou|ok with|can take|but not)\b[^;.)]*", re.IGNORECASE)
-_SAID_TOLERATED = re.compile(r"[^;,.(]*\b(tolerated|ok)\s*(?=$|[;,.)])", re.IGNORECASE)
+_SAID_TOLERATED = re.compile(r"(?<![^;,.(])[^;,.(]*\b(tolerated|ok)\s*(?=$|[;,.)])", re.IGNORECASE)
 
 
 @cache

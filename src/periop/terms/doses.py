@@ -51,7 +51,9 @@ def _number(text: str, milligrams: float) -> float:
 @lru_cache(CACHED)
 def strength(text: str, combination: bool) -> Strength:
     """The amount that a string states. Two amounts are added for a combination, and else say nothing."""
-    amounts, per_kg, volume = [], [], None
+    amounts: list[float] = []
+    per_kg: list[float] = []
+    volume = None
     for match in _AMOUNT.finditer(re.sub(r"(?<=\d) (?=\d00 ?mg)", "\0", folded(text))):
         if match["rate"] or match["daily"] or match.string[match.start() - 1 : match.start()] == "\0":
             return Strength()
