@@ -1,0 +1,93 @@
+"""`periop run` and `periop report`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from periop.cli.commands import importing
+from periop.cli.options import DEFAULT_WORKSPACE, SchedulerOption, WorkspaceOption, opened
+
+if TYPE_CHECKING:
+    from periop.reports.overview import Findings
+
+
+def _summarise(found: "Findings") -> None:
+    from periop.cli.terminal import say
+    from periop.reports import overview
+
+    say("\n" + "Simulated patients: " * found.context.simulated + overview.subtitle(found))
+    for value, label, detail in overview.headlines(found):
+        say(f"  {label}: {value}. {detail.rstrip('.')}.")
+
+
+def _write_report(found: "Findings", path: Path) -> None:
+    from periop.cli.output import write_page
+    from periop.reports import overview
+
+    simulated = found.context.simulated
+    write_page(path, overview.TITLE, overview.sections(found), simulated=simulated, subtitle=overview.subtitle(found))
+
+
+def write_results(found: "Findings", folder: Path) -> None:
+    from periop.sources.results import write_table
+
+    for name in ("audit", "queue", "outcomes", "problems"):
+        write_table(getattr(found, name), folder / f"{name}.csv")
+    _summarise(found)
+    typer.echo(f"\nWrote audit.csv, queue.csv, outcomes.csv and problems.csv to {folder}")
+    _write_report(found, folder / "report.html")
+
+
+def run(
+    extract: Annotated[str, typer.Argument(help=importing.EXTRACT_HELP)],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", file_okay=False, help="The folder for the five results.")
+    ] = None,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    mapping: importing.MappingOption = None,
+    format: importing.FormatOption = None,
+    timezone: importing.TimezoneOption = None,
+    date_order: importing.DateOrderOption = None,
+    decimal: importing.DecimalOption = None,
+    dry_run: importing.DryRunOption = False,
+    full: importing.FullOption = False,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Import an extract, then write the audit, the queue, the outcomes, the problems and a report."""
+    if output and not dry_run:
+        output.mkdir(parents=True, exist_ok=True)  # first, so that a wrong path changes nothing
+    with opened(workspace) as ws:
+        summary = importing.load(
+            ws, extract, mapping, format=format, timezone=timezone, date_order=date_order, decimal=decimal, dry_run=dry_run, full=full
+        )
+    importing.describe(summary)
+    if dry_run:
+        return
+    with opened(workspace, scheduler) as ws:
+        found = ws.results()
+    if output:
+        write_results(found, output)
+    else:
+        _summarise(found)
+
+
+def report(
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the report to this .html file.")] = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Write the report on all three results: one HTML file that needs no network."""
+    if output and output.suffix.lower() != ".html":
+        raise typer.BadParameter("the report is an .html file")
+    with opened(workspace, scheduler) as ws:
+        found = ws.results()
+    if output:
+        _write_report(found, output)
+    else:
+        _summarise(found)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(run)
+    app.command()(report)
