@@ -32,7 +32,9 @@ def _cell(value: object) -> Text:
 
 def show(frame: pl.DataFrame, title: str | None = None) -> None:
     """A small frame as a table."""
-    table = Table(title=Text(title) if title else None, title_justify="left", box=box.SIMPLE_HEAD)
+    if title:
+        say(title)
+    table = Table(box=box.SIMPLE_HEAD)
     for name, dtype in frame.schema.items():
         justify = "right" if dtype.is_numeric() else "left"
         table.add_column(Text(name.replace("_", " ")), justify=justify, overflow="fold")  # type: ignore[arg-type]

@@ -65,6 +65,14 @@ class Records:
         """Whether the workspace has any rows of this table, in this shard or another."""
         return table in self.context.spans
 
+    def of_patients(self, patients: pl.Series) -> "Records":
+        def read(table: str) -> pl.DataFrame:
+            if table == "labels":
+                return self[table].join(read("surgeries"), on="surgery_id", how="semi", maintain_order="left")
+            return self[table].filter(pl.col("patient_id").is_in(patients.implode()))
+
+        return Records(read, self.context)
+
     def derived(self, view: Callable[["Records"], T]) -> T:
         """`view(self)`, worked out once however many jobs ask for it."""
         if view not in self._held:

@@ -151,7 +151,7 @@ class Snapshot:
             taught=self.taught,
         )
 
-    def _parquet(self, file: File) -> pl.DataFrame:
+    def parquet(self, file: File) -> pl.DataFrame:
         path = self.folder / file.path
         content = path.read_bytes() if path.is_file() else b""
         # Parquet reads a changed byte as a changed value, so every read is checked.
@@ -161,7 +161,7 @@ class Snapshot:
 
     def _whole(self, table: str, schema: pl.Schema) -> pl.DataFrame:
         return pl.concat(
-            [schema.to_frame(), *map(self._parquet, self._by_place.get((table, WHOLE, "rows"), []))]
+            [schema.to_frame(), *map(self.parquet, self._by_place.get((table, WHOLE, "rows"), []))]
         )
 
     @cached_property
@@ -183,7 +183,7 @@ class Snapshot:
         imports = [each.id for each in self.batches if each.kind == "import"]
         wanted = batch or max(imports, default=0)
         held = self._by_place.get(("problems", WHOLE, "rows"), [])
-        return problems.joined([self._parquet(file) for file in held if file.batch == wanted])
+        return problems.joined([self.parquet(file) for file in held if file.batch == wanted])
 
     @cached_property
     def _zoneless(self) -> dict[int, str | None]:
@@ -193,7 +193,7 @@ class Snapshot:
         return {b.id: b.settings.get("clock") for b in self.batches if "timezone" not in b.settings}
 
     def _in_zone(self, table: str, file: File) -> pl.DataFrame:
-        rows = self._parquet(file)
+        rows = self.parquet(file)
         for name in STORED[table].times if file.batch in self._zoneless else ():
             precision = pl.col(precision_of(name))
             parsed = rows.select(
@@ -214,7 +214,7 @@ class Snapshot:
         rows = pl.concat([empty, *parts], how="diagonal")
         if retired := self._by_place.get((table, shard, "retired")):
             rows = rows.join(
-                pl.concat(map(self._parquet, retired)), on=ROW, how="anti", maintain_order="left"
+                pl.concat(map(self.parquet, retired)), on=ROW, how="anti", maintain_order="left"
             )
         return rows
 
@@ -254,11 +254,11 @@ class Snapshot:
         """One patient's records."""
         self._received  # noqa: B018  (it numbers the journal's patients)
         number = self.numbers.shard_of(patient_id)
-        shard = self.records(WHOLE if number is None else number)
+        return self.records(WHOLE if number is None else number).of_patients(pl.Series([patient_id]))
 
-        def read(table: str) -> pl.DataFrame:
-            if table == "labels":
-                return shard[table].join(read("surgeries"), on="surgery_id", how="semi")
-            return shard[table].filter(pl.col("patient_id") == patient_id)
-
-        return Records(read, self.context)
+    def received_in(self, shard: int) -> list[pl.DataFrame]:
+        """The journal's rows that bear on a shard."""
+        held = [rows for parts in self._received.values() for n, rows in parts.items() if n in (shard, WHOLE)]
+        if "surgeries" in self._received:  # an operation may have left this shard for another
+            held.append(self.stored("surgeries", shard).join(self._updated_surgeries, on="surgery_id", how="semi"))
+        return held

@@ -1,37 +1,48 @@
 """The main job: all three results from one pass over the shards."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from datetime import timedelta
 
 import polars as pl
 
 from periop import outcomes
-from periop.records import Context, Records
+from periop.infections.queue import Screen
 from periop.reports.overview import Findings
+from periop.store import Snapshot
+from periop.store.results import Job
 from periop.workspace.auditing import Auditing
 from periop.workspace.screening import Screening
 from periop.workspace.unknown import commonest_first, unknown_terms
 
-
-def _each_job(jobs: Sequence[Callable[[Records], pl.DataFrame]], records: Records) -> list[pl.DataFrame]:
-    return [job(records) for job in jobs]
+_SLACK_DAYS = 30
 
 
 class Running(Auditing, Screening):
-    def results(self) -> Findings:
-        """The audit, the queue and the outcomes, all from one snapshot of the records."""
-        screen = self.screen_job()
-        jobs = [self.audit_job(), screen, outcomes.outcomes, unknown_terms]
+    def stored_parts(self, snapshot: Snapshot, *, fresh: bool = False) -> tuple[dict[str, list[pl.DataFrame]], Screen]:
+        """Each shard's audit, queue, outcomes and unknown terms, and the screen that scored the queue."""
+        settings = self._settings()["version"]  # read first, so that a later change is never missed
+        audit, screen = self.audit_job(), self.screen_job()
+        jobs = [
+            Job("audit", audit, repr(audit.keywords)),  # type: ignore[attr-defined]
+            Job("queue", screen, str(settings), timedelta(days=screen.definition.long_days + _SLACK_DAYS)),
+            Job("outcomes", outcomes.outcomes),
+            Job("unknown terms", unknown_terms),
+        ]
+        parts = self.stored_results(jobs, "Assessing operations", snapshot, fresh=fresh)
+        return {job.name: each for job, each in zip(jobs, parts, strict=True)}, screen
+
+    def results(self, *, fresh: bool = False) -> Findings:
+        """The audit, the queue and the outcomes, all from one snapshot of the records.
+
+        They are stored, and unless `fresh` are worked out again only where the records or rules changed.
+        """
         with self.snapshot() as snapshot:
-            parts = self.each_shard(partial(_each_job, jobs), "Assessing operations", snapshot)
-            audited, screened, derived, unknown = (list(each) for each in zip(*parts, strict=True))
+            parts, screen = self.stored_parts(snapshot, fresh=fresh)
             imports = [batch.summary for batch in snapshot.batches if batch.kind == "import"]
             return Findings(
-                audit=self.finish_audit(audited),
-                queue=self.finish_screen(screened, screen),
-                outcomes=outcomes.finish(derived),
-                unknown_terms=commonest_first(unknown),
+                audit=self.finish_audit(parts["audit"]),
+                queue=self.finish_screen(parts["queue"], screen),
+                outcomes=outcomes.finish(parts["outcomes"]),
+                unknown_terms=commonest_first(parts["unknown terms"]),
                 problems=snapshot.problems(),
                 latest_import=imports[-1] if imports else {},
                 context=snapshot.context,

@@ -1,7 +1,7 @@
 """Running a job on every shard of one snapshot."""
 
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ import polars as pl
 from periop.errors import InputError
 from periop.records import TABLES, Context, Records
 from periop.store import Snapshot, Store
+from periop.store.results import Job, up_to_date
 from periop.workspace.cluster import on_cluster
 
 T = TypeVar("T")
@@ -61,12 +62,22 @@ class Shards:
         self, job: Callable[[Records], T], doing: str, snapshot: Snapshot | None = None
     ) -> list[T]:
         """`job` on each shard in turn, so that memory holds one shard's records at a time."""
+        return self._across_shards(partial(_on_shard, job), doing, snapshot)
+
+    def stored_results(
+        self, jobs: Sequence[Job], doing: str, snapshot: Snapshot | None = None, *, fresh: bool = False
+    ) -> list[list[pl.DataFrame]]:
+        """Each job's parts, from one pass that works out only what changed since they were last stored."""
+        parts = self._across_shards(partial(up_to_date, jobs, fresh), doing, snapshot)
+        return [list(each) for each in zip(*parts, strict=True)]
+
+    def _across_shards(self, work: Callable[[Snapshot, int], T], doing: str, snapshot: Snapshot | None) -> list[T]:
         if snapshot is None:
             with self.snapshot() as held:
-                return self.each_shard(job, doing, held)
+                return self._across_shards(work, doing, held)
         if not snapshot.shards:
             raise InputError(f"{self.folder} holds no operations. Import a surgeries table first.")
-        task, shards = partial(_on_shard, job, snapshot), snapshot.shards
+        task, shards = partial(work, snapshot), snapshot.shards
         self.progress(doing, 0, len(shards))
         results = []
         for result in on_cluster(self.scheduler, task, shards) if self.scheduler else map(task, shards):

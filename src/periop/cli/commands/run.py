@@ -65,7 +65,7 @@ def run(
     if dry_run:
         return
     with opened(workspace, scheduler) as ws:
-        found = ws.results()
+        found = ws.results(fresh=full)
     if output:
         write_results(found, output)
     else:
