@@ -43,7 +43,7 @@ def subtitle(found: Findings) -> str:
     if context.coverage.real_dates is False:
         return f"{count}. The dates in these records were shifted or made up, so they cover no real period."
     first, last = (_day(end, context) for end in context.spans["surgeries"])
-    return f"{count}, {first} to {last}. Results are as of {_day(context.as_of, context)}, where the records end."
+    return f"{count}, {first} to {last}. The records end on {_day(context.as_of, context)}."
 
 
 def headlines(found: Findings) -> list[tuple[str, str, str]]:
@@ -56,7 +56,9 @@ def headlines(found: Findings) -> list[tuple[str, str, str]]:
     primary = found.outcomes.select("aki_48h", "respiratory_failure", "death")
     complicated = primary.select(pl.any_horizontal(pl.all() == Outcome.YES).sum()).item()
     doubtful = primary.select(
-        (pl.any_horizontal(pl.all() == Outcome.CANNOT_ASSESS) & pl.all_horizontal(pl.all() != Outcome.YES)).sum()
+        (
+            pl.any_horizontal(pl.all() == Outcome.CANNOT_ASSESS) & pl.all_horizontal(pl.all() != Outcome.YES)
+        ).sum()
     ).item()
 
     def figure(count: int, unknown: int, total: int) -> str:
@@ -71,7 +73,7 @@ def headlines(found: Findings) -> list[tuple[str, str, str]]:
         (
             figure(flagged, unscreened, len(review)),
             "Operations flagged for infection review",
-            f"Of {len(review) - unscreened:,} screened; {unscreened:,} could not be. A flag is not an infection.",
+            f"Of {len(review) - unscreened:,} screened; {unscreened:,} could not be. Flags need review.",
         ),
         (
             figure(complicated, doubtful, len(primary)),
@@ -94,17 +96,23 @@ def _loaded(found: Findings) -> Section:
     )
     absent = [name for name in TABLES if name not in context.counts]
     held = held.drop("from", "to") if context.coverage.real_dates is False else held
-    blocks: list[Block] = [Listing("Records held", held, f"Not supplied: {', '.join(absent)}." if absent else "")]
+    blocks: list[Block] = [
+        Listing("Records held", held, f"Not supplied: {', '.join(absent)}." if absent else "")
+    ]
     if tallies := found.latest_import.get("tallies"):
         said = [f"{t['file']}: {notice}." for t in tallies for notice in t["notices"]]
         caption = "Rows read equal those kept, set aside and duplicated; corrected rows are among those kept."
         counts = pl.DataFrame(tallies).drop("notices")
-        blocks.append(Listing("The latest import", counts, " ".join([caption, *said, *found.latest_import["notices"]])))
+        blocks.append(
+            Listing("The latest import", counts, " ".join([caption, *said, *found.latest_import["notices"]]))
+        )
     if len(found.problems):
         caption = f"problems.csv lists all {len(found.problems):,}, each with its row."
         blocks.append(Listing("Its commonest problems", commonest(found.problems).head(_LISTED), caption))
     if len(found.unknown_terms):
-        caption = f"The commonest of {len(found.unknown_terms):,}. None was guessed; `periop terms` teaches them."
+        caption = (
+            f"The commonest of {len(found.unknown_terms):,}. None was guessed; `periop terms` teaches them."
+        )
         blocks.append(Listing("Words that were not understood", found.unknown_terms.head(_LISTED), caption))
     return Section("What was loaded", blocks)
 
@@ -121,8 +129,14 @@ def _gaps(results: list[Section]) -> Section:
         .sort("operations", descending=True, maintain_order=True)
         .select("operations", "result", "why", "what would fix it")
     )
-    rest = f" {len(rows) - _LISTED} rarer causes are in each result's own reasons." if len(rows) > _LISTED else ""
-    caption = "Missing data never counts as a pass or as a failure. Causes overlap, so the counts do not add up."
+    rest = (
+        f" {len(rows) - _LISTED} rarer causes are in each result's own reasons."
+        if len(rows) > _LISTED
+        else ""
+    )
+    caption = (
+        "Missing data never counts as a pass or as a failure. Causes overlap, so the counts do not add up."
+    )
     return Section("What could not be assessed", [Listing("", rows.head(_LISTED), caption + rest)])
 
 

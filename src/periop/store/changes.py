@@ -78,8 +78,13 @@ def stale_patients(
     if now.made - then.made > _RESTLESS.total_seconds():
         moved.append(then.made)
     if moved:
-        frontier = pl.lit(datetime.fromtimestamp(min(moved), UTC) - horizon).dt.convert_time_zone(snapshot.zone)
+        frontier = pl.lit(datetime.fromtimestamp(min(moved), UTC) - horizon).dt.convert_time_zone(
+            snapshot.zone
+        )
         stale.append(records["surgeries"].filter(pl.col("incision_time") >= frontier)["patient_id"])
         # What has no end yet lasts until the records do.
-        stale += [records[name].filter(pl.col("end_time").is_null(), pl.col("kind") != "clinic")["patient_id"] for name in ("stays", "therapies")]
+        stale += [
+            records[name].filter(pl.col("end_time").is_null(), pl.col("kind") != "clinic")["patient_id"]
+            for name in ("stays", "therapies")
+        ]
     return pl.concat(stale).unique()

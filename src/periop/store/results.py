@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import timedelta
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from uuid import uuid4
 
@@ -34,7 +34,9 @@ def _release() -> str:
     """Changes with periop's own code and rule files."""
     package = Path(__file__).parents[1]
     held = sorted(path for path in package.rglob("*") if path.suffix in (".py", ".toml", ".csv"))
-    return hashlib.sha256(repr([(path.stat().st_size, path.stat().st_mtime_ns) for path in held]).encode()).hexdigest()
+    return hashlib.sha256(
+        repr([(path.stat().st_size, path.stat().st_mtime_ns) for path in held]).encode()
+    ).hexdigest()
 
 
 def _stamp(job: Job) -> str:
@@ -57,7 +59,9 @@ def _save(path: Path, job: Job, rows: pl.DataFrame, state: State) -> None:
     draft = path.with_name(uuid4().hex)
     try:
         with draft.open("w+b") as file:
-            rows.write_parquet(file, compression="lz4", metadata={"rules": _stamp(job), "state": json.dumps(asdict(state))})
+            rows.write_parquet(
+                file, compression="lz4", metadata={"rules": _stamp(job), "state": json.dumps(asdict(state))}
+            )
             file.seek(0)
             file.write(hashlib.file_digest(file, "sha256").digest())
         draft.replace(path)

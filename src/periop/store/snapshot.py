@@ -213,9 +213,7 @@ class Snapshot:
         parts = [self._in_zone(table, file) for file in self._by_place.get((table, shard, "rows"), [])]
         rows = pl.concat([empty, *parts], how="diagonal")
         if retired := self._by_place.get((table, shard, "retired")):
-            rows = rows.join(
-                pl.concat(map(self.parquet, retired)), on=ROW, how="anti", maintain_order="left"
-            )
+            rows = rows.join(pl.concat(map(self.parquet, retired)), on=ROW, how="anti", maintain_order="left")
         return rows
 
     def _current(self, table: str, shard: int) -> pl.DataFrame:
@@ -260,5 +258,7 @@ class Snapshot:
         """The journal's rows that bear on a shard."""
         held = [rows for parts in self._received.values() for n, rows in parts.items() if n in (shard, WHOLE)]
         if "surgeries" in self._received:  # an operation may have left this shard for another
-            held.append(self.stored("surgeries", shard).join(self._updated_surgeries, on="surgery_id", how="semi"))
+            held.append(
+                self.stored("surgeries", shard).join(self._updated_surgeries, on="surgery_id", how="semi")
+            )
         return held

@@ -1,16 +1,15 @@
 """The facade: the one place that runs jobs across shards."""
 
-from periop.workspace.auditing import Auditing
 from periop.workspace.deriving import Deriving
 from periop.workspace.exporting import Exporting
 from periop.workspace.forecasting import Forecasting
 from periop.workspace.importing import Importing, ImportSummary
 from periop.workspace.keeping import Keeping
-from periop.workspace.screening import Screening
+from periop.workspace.running import Running
 from periop.workspace.teaching import Teaching
 
 __all__ = ["ImportSummary", "Workspace"]
 
 
-class Workspace(Importing, Exporting, Keeping, Teaching, Auditing, Screening, Deriving, Forecasting):
+class Workspace(Importing, Exporting, Keeping, Teaching, Running, Deriving, Forecasting):
     """A folder of one hospital's records, and everything that periop works out from them."""

@@ -17,7 +17,9 @@ _SLACK_DAYS = 30
 
 
 class Running(Auditing, Screening):
-    def stored_parts(self, snapshot: Snapshot, *, fresh: bool = False) -> tuple[dict[str, list[pl.DataFrame]], Screen]:
+    def stored_parts(
+        self, snapshot: Snapshot, *, fresh: bool = False
+    ) -> tuple[dict[str, list[pl.DataFrame]], Screen]:
         """Each shard's audit, queue, outcomes and unknown terms, and the screen that scored the queue."""
         settings = self._settings()["version"]  # read first, so that a later change is never missed
         audit, screen = self.audit_job(), self.screen_job()

@@ -71,7 +71,9 @@ class Shards:
         parts = self._across_shards(partial(up_to_date, jobs, fresh), doing, snapshot)
         return [list(each) for each in zip(*parts, strict=True)]
 
-    def _across_shards(self, work: Callable[[Snapshot, int], T], doing: str, snapshot: Snapshot | None) -> list[T]:
+    def _across_shards(
+        self, work: Callable[[Snapshot, int], T], doing: str, snapshot: Snapshot | None
+    ) -> list[T]:
         if snapshot is None:
             with self.snapshot() as held:
                 return self._across_shards(work, doing, held)

@@ -33,7 +33,9 @@ class Format(StrEnum):
 _LISTED = 12
 EXTRACT_HELP = "A folder of files, a workbook, a zip file or a database URL."
 FormatOption = Annotated[Format | None, typer.Option(help="For anything but plain tables.")]
-FullOption = Annotated[bool, typer.Option("--full", help="Fetch, and assess, everything again, changed or not.")]
+FullOption = Annotated[
+    bool, typer.Option("--full", help="Fetch, and assess, everything again, changed or not.")
+]
 MappingOption = Annotated[str | None, typer.Option(help="A mapping file, or mimic-iv or vitaldb.")]
 TimezoneOption = Annotated[str | None, typer.Option(help="The hospital's zone, such as Europe/Lisbon.")]
 DateOrderOption = Annotated[DateOrder | None, typer.Option(help="Whether 03/04 has the day or month first.")]

@@ -26,7 +26,9 @@ def _write_report(found: "Findings", path: Path) -> None:
     from periop.reports import overview
 
     simulated = found.context.simulated
-    write_page(path, overview.TITLE, overview.sections(found), simulated=simulated, subtitle=overview.subtitle(found))
+    write_page(
+        path, overview.TITLE, overview.sections(found), simulated=simulated, subtitle=overview.subtitle(found)
+    )
 
 
 def write_results(found: "Findings", folder: Path) -> None:
@@ -59,7 +61,15 @@ def run(
         output.mkdir(parents=True, exist_ok=True)  # first, so that a wrong path changes nothing
     with opened(workspace) as ws:
         summary = importing.load(
-            ws, extract, mapping, format=format, timezone=timezone, date_order=date_order, decimal=decimal, dry_run=dry_run, full=full
+            ws,
+            extract,
+            mapping,
+            format=format,
+            timezone=timezone,
+            date_order=date_order,
+            decimal=decimal,
+            dry_run=dry_run,
+            full=full,
         )
     importing.describe(summary)
     if dry_run:
@@ -74,7 +84,9 @@ def run(
 
 def report(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the report to this .html file.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write the report to this .html file.")
+    ] = None,
     scheduler: SchedulerOption = None,
 ) -> None:
     """Write the report on all three results: one HTML file that needs no network."""
