@@ -45,18 +45,18 @@ class Readings:
     """Whether it stops counting because it was found to be false, rather than because it was replaced."""
 
     def traces(
-        self, series: Integers, start: Integers, end: Integers, moment: Integers, most: int = NEVER
+        self, series: Integers, start: Integers, end: Integers, known_by: Integers, most: int = NEVER
     ) -> Traces:
-        """The latest `most` readings from `start` to `end`, both included, as known at `moment`."""
+        """The latest `most` readings from `start` to the moment `end`, both included."""
         first, stop = np.searchsorted(self.series, series), np.searchsorted(self.series, series, "right")
-        start, end, moment = (np.array(times, np.int64) for times in (start, np.minimum(end, moment), moment))
+        start, end, known_by = (np.array(times, np.int64) for times in (start, end, known_by))
         _narrow(self.time, start, end, first, stop)
         ends = np.cumsum(np.minimum(stop - first, most))
         # One spare NaN at the end stands for "no reading".
         minutes, values = np.full((2, (ends[-1] if len(ends) else 0) + 1), np.nan)
         traces = Traces(ends.copy(), ends, minutes, values, np.zeros_like(ends))
         columns = self.time, self.known, self.until, self.value, self.source, self.artefact
-        _gather(*columns, first, stop, moment, most, traces.starts, minutes, values, traces.artefacts)
+        _gather(*columns, first, stop, end, known_by, most, traces.starts, minutes, values, traces.artefacts)
         return traces
 
 
@@ -85,7 +85,8 @@ def _gather(
     artefact: NDArray[np.bool_],
     first: Integers,
     stop: Integers,
-    moment: Integers,
+    end: Integers,
+    known_by: Integers,
     most: int,
     starts: Integers,
     minutes: Floats,
@@ -93,8 +94,8 @@ def _gather(
     artefacts: Integers,
 ) -> None:
     totals, counts = np.zeros(SOURCES), np.zeros(SOURCES)
-    for row in range(len(moment)):
-        i, kept, now = stop[row] - 1, 0, moment[row]
+    for row in range(len(end)):
+        i, kept, now = stop[row] - 1, 0, known_by[row]
         while i >= first[row] and kept < most:
             minute_start, latest = time[i] // MINUTE * MINUTE, -1
             while i >= first[row] and time[i] >= minute_start:
@@ -113,4 +114,4 @@ def _gather(
                         totals[device] = counts[device] = 0
                 kept += 1
                 starts[row] -= 1
-                minutes[starts[row]], values[starts[row]] = (time[latest] - now) / MINUTE, highest
+                minutes[starts[row]], values[starts[row]] = (time[latest] - end[row]) / MINUTE, highest

@@ -1,7 +1,112 @@
-"""Forecasts."""
+"""Training, using and evaluating forecasts. The models are imported only when one is needed."""
 
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import partial
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from periop.errors import InputError
 from periop.workspace.shards import Shards
+
+if TYPE_CHECKING:
+    from periop.forecasts.examples import EachShard
+    from periop.learn import Dataset, Method, Split
+    from periop.learn.files import ModelFile
+    from periop.records import Context
+    from periop.reports.models import Findings
+    from periop.reports.sections import Section
+
+_PLOTTED = 12
 
 
 class Forecasting(Shards):
-    pass
+    @contextmanager
+    def _passes(self) -> Iterator[tuple[EachShard, Context]]:
+        """For work that reads the shards several times, and must see the same records each time."""
+        with self.snapshot() as snapshot:
+            yield partial(self.each_shard, snapshot=snapshot), snapshot.context
+
+    def train_forecast(
+        self,
+        outcome: str,
+        *,
+        method: Method | None = None,
+        split: Split | None = None,
+        window: timedelta | None = None,
+        recall: float = 0.8,
+    ) -> Findings:
+        """A model of an outcome from what is known at each minute of an operation, and its report."""
+        from periop.forecasts.model import stored
+        from periop.forecasts.training import train
+        from periop.forecasts.transfer import provenance
+        from periop.learn.methods import Method
+        from periop.reports.forecasts import training_sections
+        from periop.reports.models import Findings
+
+        with self._passes() as passes:
+            trained = train(*passes, outcome, method or Method(), split, window, recall, self.progress)
+        figures = trained.judgement.figures if trained.judgement else pl.DataFrame()
+        settings = {"trained_on": provenance(trained.operations), "figures": figures.to_dicts()}
+        return Findings(stored(trained.forecast, settings), training_sections(trained), figures)
+
+    def predict_forecast(
+        self, model: ModelFile, *, every: timedelta | None = None, reasons: bool = True
+    ) -> pl.DataFrame:
+        """Each operation's risk at closure or, with `every`, from its incision on."""
+        from periop.forecasts import forecast_of
+        from periop.forecasts.scoring import predictions
+
+        if every is not None and every < timedelta(minutes=1):
+            raise InputError("A forecast changes once a minute at most. Give --every 1m or longer.")
+        job = partial(predictions, forecast=forecast_of(model), every=every, reasons=reasons)
+        return pl.concat(self.each_shard(job, "Forecasting")).sort("surgery_id", maintain_order=True)
+
+    def evaluate_forecast(self, model: ModelFile, *, recalibrate: bool = False) -> Findings:
+        """On operations that the model was not trained on. Without any, its own held-out figures."""
+        from periop.forecasts import examples, forecast_of, transfer
+        from periop.forecasts.model import stored
+        from periop.reports.forecasts import nothing_new_sections, transfer_sections
+        from periop.reports.models import Findings
+
+        forecast = forecast_of(model)
+        with self._passes() as (each_shard, _):
+            operations = examples.answered(each_shard, forecast.outcome)
+            operations, trained_here = transfer.unseen(operations, model.settings["trained_on"])
+            if trained_here and not recalibrate and not examples.enough(operations):
+                figures = pl.DataFrame(model.settings["figures"], infer_schema_length=None)
+                return Findings(model, nothing_new_sections(forecast, operations, figures), figures)
+            moved = transfer.transfer(each_shard, forecast, operations, trained_here, recalibrate)
+        return Findings(
+            stored(moved.forecast, model.settings), transfer_sections(moved), moved.judgement.figures
+        )
+
+    def forecast_dataset(self, outcome: str, *, window: timedelta | None = None) -> Dataset:
+        """The labelled features, for comparing methods."""
+        from periop.forecasts.training import main_dataset
+
+        with self._passes() as passes:
+            return main_dataset(*passes, outcome, window)
+
+    def forecast_answers(self, outcome: str) -> pl.DataFrame:
+        """Each operation's `answer` for an outcome: yes, no, excluded or cannot assess."""
+        from periop.forecasts.examples import answered
+
+        with self._passes() as (each_shard, _):
+            return answered(each_shard, outcome).select("surgery_id", "answer")
+
+    def trajectory_sections(self, model: ModelFile, scored: pl.DataFrame) -> list[Section]:
+        """A page for `predict_forecast`'s rows: the highest risks, each drawn over its vital signs."""
+        from periop.forecasts import forecast_of
+        from periop.forecasts.scoring import vitals_of
+        from periop.reports.trajectories import highest, trajectory_sections
+
+        forecast, plotted = forecast_of(model), highest(scored, _PLOTTED)
+        parts = self.each_shard(partial(vitals_of, operations=plotted), "Reading vital signs")
+        return trajectory_sections(
+            forecast, scored, {key: rows for part in parts for key, rows in part.items()}
+        )

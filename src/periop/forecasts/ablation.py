@@ -1,0 +1,37 @@
+"""What each family of features is worth, by a quick model that is refitted with and without it."""
+
+import polars as pl
+
+from periop import stats
+from periop.forecasts.examples import dataset_of
+from periop.forecasts.features import PREOPERATIVE, Table
+from periop.forecasts.fitting import QUICK, informative, sample
+from periop.forecasts.stage import Learned
+from periop.learn.model import fit_unchecked
+
+_ROWS = 6000
+
+
+def ablation(train: Table, test: Table, learned: Learned) -> pl.DataFrame:
+    """Held-out AUROC with each family added to the preoperative facts, and with it taken from the whole."""
+    train, test = learned.added_to(sample(train, _ROWS)), learned.added_to(sample(test))
+    columns = {family: names for family in train.families if (names := informative(train, family))}
+
+    def auc(*families: str) -> float | None:
+        if not (inputs := [name for family in dict.fromkeys(families) for name in columns.get(family, [])]):
+            return None
+        model = fit_unchecked(dataset_of(train.about, train.features[inputs]), QUICK)
+        return stats.auc(test.about["label"], model.risk(test.features))
+
+    rows = [
+        (family, len(names), auc(PREOPERATIVE, family), auc(*(other for other in columns if other != family)))
+        for family, names in columns.items()
+    ]
+    rows.append(("all", sum(map(len, columns.values())), auc(*columns), None))
+    schema = {
+        "family": pl.String,
+        "features": pl.Int64,
+        "with preoperative facts": pl.Float64,
+        "all but this": pl.Float64,
+    }
+    return pl.DataFrame(rows, pl.Schema(schema), orient="row")

@@ -1,0 +1,114 @@
+"""Drugs, codes, stays and therapies beside each moment, as they were known at it."""
+
+from datetime import timedelta
+
+import polars as pl
+
+from periop import terms
+from periop.forecasts.knowledge import knowledge
+from periop.forecasts.moments import INDUCTION
+from periop.records import TABLES, Records
+from periop.terms.doses import dose_unit
+from periop.timeline import around, earliest, known_at, latest
+
+_MEDICINES_LOOKBACK = timedelta(days=90)
+_CODES_LOOKBACK = timedelta(days=5 * 365)
+_INCISION = pl.col("incision_time")
+
+
+def _rows_of(records: Records, table: str, moments: pl.DataFrame) -> pl.DataFrame:
+    return records[table].join(moments.select("patient_id"), on="patient_id", how="semi")
+
+
+def _beside(
+    records: Records, moments: pl.DataFrame, table: str, rows: pl.DataFrame, start: pl.Expr, end: pl.Expr
+) -> pl.DataFrame:
+    """The rows that surely began between `start` and `end`, with the number of each moment that knew them."""
+    time = TABLES[table].time or "time"
+    keys = moments.select("patient_id", "incision_time", "moment", "end").with_row_index("row")
+    near = around(keys, rows, start, end, time=time).filter(latest(time) <= end)
+    return known_at(near, table, pl.col("moment"), records.context)
+
+
+def _just_before(time: pl.Expr) -> pl.Expr:
+    return time - pl.duration(microseconds=1)
+
+
+def _drugs(records: Records, moments: pl.DataFrame) -> pl.DataFrame:
+    rows = _rows_of(records, "medications", moments).filter(pl.col("status") != "held", pl.col("copy") == 0)
+    rows = terms.read_drugs(rows, records.context.taught)
+    units = {unit: dose_unit(unit) for unit in rows["unit"].drop_nulls().unique()}
+
+    def amount(measured: str) -> pl.Expr:
+        factors = {unit: factor for unit, (kind, factor) in units.items() if kind == measured}
+        return pl.col("dose") * pl.col("unit").replace_strict(factors, default=None, return_dtype=pl.Float64)
+
+    litres = pl.when(pl.col("unit").str.to_lowercase() == "l").then(1000 * pl.col("dose"))
+    antibacterial = pl.col("drug_state") == "antibacterial"
+    return rows.select(
+        *(
+            "patient_id",
+            "time",
+            "time_precision",
+            "end_time",
+            "end_time_precision",
+            "received_time",
+            "status",
+        ),
+        classes=pl.when(antibacterial).then(pl.lit(["antibacterial"])).otherwise("drug_classes"),
+        ingredient=pl.when(pl.col("ingredients").list.len() == 1).then(pl.col("ingredients").list.first()),
+        mg=amount("mass"),
+        ml=pl.coalesce(amount("volume"), litres),
+    )
+
+
+def medicines(records: Records, moments: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Drugs given or prescribed before the anaesthetic, and doses given in it. One row a class."""
+    rows = _drugs(records, moments).explode("classes", empty_as_null=True).rename({"classes": "drug_class"})
+    induction = _INCISION - INDUCTION
+    before = _beside(
+        records, moments, "medications", rows, _INCISION - _MEDICINES_LOOKBACK, _just_before(induction)
+    )
+    given = rows.filter(pl.col("status") == "given")
+    doses = _beside(records, moments, "medications", given, induction, pl.col("end"))
+    return before, doses.filter(earliest("time") >= induction)
+
+
+def stays(records: Records, moments: pl.DataFrame) -> pl.DataFrame:
+    """The stays that began in the year before the incision. `current` ones had not ended by then."""
+    rows = _rows_of(records, "stays", moments)
+    began = _beside(records, moments, "stays", rows, _INCISION - timedelta(days=365), _just_before(_INCISION))
+    return began.with_columns(pl.col("kind").fill_null("inpatient"), current=_going_on())
+
+
+def therapies(records: Records, moments: pl.DataFrame) -> pl.DataFrame:
+    """The therapies that began in the month before the anaesthetic. `current` ones had not ended."""
+    rows = terms.read_therapies(_rows_of(records, "therapies", moments), records.context.taught)
+    start, end = _INCISION - timedelta(days=30), _INCISION - 3 * INDUCTION
+    return _beside(records, moments, "therapies", rows, start, end).with_columns(current=_going_on())
+
+
+def _going_on() -> pl.Expr:
+    return (latest("end_time") >= _INCISION).fill_null(True)
+
+
+def conditions(records: Records, moments: pl.DataFrame, admitted: pl.DataFrame) -> pl.DataFrame:
+    """Earlier codes, with a column for each condition. `admitted` has each `row`'s `admission` time.
+
+    A code dated within this admission may have been added at discharge. So it counts only if the records
+    say when it was reported, or when its own admission ended, and that was before the incision.
+    """
+    rows = terms.read_codes(_rows_of(records, "codes", moments), records.context.taught).select(
+        *TABLES["codes"].schema(),
+        *(
+            terms.has_prefix(**{system: starts.split() for system, starts in lists.items()}).alias(name)
+            for name, lists in knowledge("comorbidities")["conditions"].items()
+        ),
+    )
+    earlier = _beside(records, moments, "codes", rows, _INCISION - _CODES_LOOKBACK, _just_before(_INCISION))
+    stated = pl.max_horizontal(latest("end_time"), latest("reported_time"))
+    unreadable = pl.any_horizontal(pl.col("end_time_precision", "reported_time_precision") == "unreadable")
+    admission = pl.min_horizontal("admission", _INCISION - timedelta(days=1))
+    return earlier.join(admitted, on="row", how="left").filter(
+        pl.coalesce(stated < _INCISION, latest("time") < admission), ~unreadable.fill_null(False)
+    )

@@ -1,0 +1,109 @@
+"""A workspace's labelled moments: each operation at its closure, and its epochs."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from typing import Any, Protocol
+
+import polars as pl
+
+from periop.errors import InputError
+from periop.forecasts import moments as when
+from periop.forecasts.cohort import cohort, cohort_part, outcome_key
+from periop.forecasts.features import Table, in_batches, table_of
+from periop.forecasts.plan import Plan, make_plan, survey
+from periop.learn.dataset import Dataset
+from periop.learn.model import LEAST_PER_CLASS
+from periop.records import Context, Records
+
+_SURVEYED = 2000
+"""Operations of each shard that settle the plan."""
+
+
+class EachShard(Protocol):
+    def __call__(self, job: Callable[[Records], Any], doing: str) -> list[Any]: ...
+
+
+def answered(each_shard: EachShard, outcome: str) -> pl.DataFrame:
+    outcome = outcome_key(outcome)
+    return cohort(each_shard(partial(cohort_part, outcome=outcome), "Finding outcomes"), outcome)
+
+
+def attrition(operations: pl.DataFrame) -> dict[str, int]:
+    return {
+        answer: int((operations["answer"] == answer).sum())
+        for answer in ("yes", "no", "excluded", "cannot assess")
+    }
+
+
+def enough(rows: pl.DataFrame) -> bool:
+    return all(rows.filter(label=label)["person_id"].n_unique() >= LEAST_PER_CLASS for label in (0, 1))
+
+
+def require_enough(operations: pl.DataFrame, outcome: str, work: str) -> None:
+    if not enough(operations):
+        counts = ", ".join(f"{count:,} {answer}" for answer, count in attrition(operations).items())
+        raise InputError(
+            f"{work} needs at least {LEAST_PER_CLASS} patients with {outcome} and {LEAST_PER_CLASS} without. "
+            f"The operations here are: {counts}. Add cases, or the labels or records that show the outcome; "
+            "`periop outcomes` gives the reason for each."
+        )
+
+
+def _survey(records: Records, chosen: pl.DataFrame) -> pl.DataFrame:
+    asked = when.at_closure(records).join(chosen, on="surgery_id", how="semi").sort("surgery_id")
+    return survey(records, when.as_known(records, asked.sample(min(_SURVEYED, len(asked)), seed=0)))
+
+
+def plan_for(each_shard: EachShard, context: Context, operations: pl.DataFrame, window: timedelta) -> Plan:
+    surveys = each_shard(partial(_survey, chosen=operations.select("surgery_id")), "Surveying measurements")
+    return make_plan(surveys, window, dict(context.extras_known))
+
+
+def _examples(records: Records, plan: Plan, labels: pl.DataFrame, epochs: bool) -> list[Table]:
+    asked = when.at_closure(records)
+    if epochs:
+        asked = pl.concat([asked, when.epochs(records, timedelta(minutes=plan.minutes))])
+    asked = asked.join(labels, on="surgery_id").sort("surgery_id", "time")
+    tables = []
+    for batch in in_batches(when.as_known(records, asked).with_columns(_label=asked["label"])):
+        table = table_of(plan, records, batch)
+        table.about.hstack(batch.select(final="_final", label="_label"), in_place=True)
+        tables.append(table)
+    return tables
+
+
+def examples(each_shard: EachShard, plan: Plan, operations: pl.DataFrame, epochs: bool) -> Table:
+    """`about` gains each row's `label`, and whether it is the operation's `final` row or an epoch."""
+    job = partial(
+        _examples, plan=plan, labels=operations.select("surgery_id", "label").drop_nulls(), epochs=epochs
+    )
+    return Table.joined([table for tables in each_shard(job, "Working out features") for table in tables])
+
+
+def rows_for(stage: str) -> pl.Expr:
+    """The rows that a stage's model learns from."""
+    if stage == when.DURING:
+        return ~pl.col("final")
+    return pl.col("final") & ((pl.col("stage") == when.CLOSURE) | (stage == when.BEFORE))
+
+
+def dataset_of(
+    about: pl.DataFrame, features: pl.DataFrame, outcome: str = "outcome", simulated: bool = False
+) -> Dataset:
+    groups = [name for name in ("age", "sex", "asa", "cardiac", "hospital") if about[name].n_unique() > 1]
+    return Dataset(
+        features,
+        about["label"],
+        outcome,
+        patients=about["person_id"],
+        times=about["incision_time"],
+        hospitals=about["hospital"],
+        subgroups=about[groups] if groups else None,
+        simulated=simulated,
+    )
+
+
+def labels_of(about: pl.DataFrame, outcome: str = "outcome") -> Dataset:
+    """For splits and measures, which read no features."""
+    return dataset_of(about, about.select("minutes"), outcome)

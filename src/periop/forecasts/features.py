@@ -1,0 +1,116 @@
+"""Everything that a model sees of some moments. Training, prediction and live scoring all come here."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from periop.forecasts import facts, measures, scores
+from periop.forecasts.moments import BEFORE, CLOSURE, INDUCTION
+from periop.forecasts.plan import Plan
+from periop.forecasts.readings import Charted
+from periop.records import Records
+
+PREOPERATIVE, DRUGS, TOTALS, ELAPSED = "preoperative", "drugs and fluids", "totals at closure", "time so far"
+MINUTES = "minutes since incision"
+
+_MOMENTS_AT_ONCE = 8192
+_PATIENTS_AT_ONCE = 2048
+
+
+@dataclass(frozen=True)
+class Table:
+    """One row for each moment, in all three of `about`, `features` and `grids`."""
+
+    about: pl.DataFrame
+    """Whose moment it is, the state of its data, and the published scores."""
+    features: pl.DataFrame
+    grids: np.ndarray
+    families: dict[str, list[str]]
+
+    def __len__(self) -> int:
+        return len(self.about)
+
+    def take(self, rows: np.ndarray) -> Self:
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return type(self)(self.about[rows], self.features[rows], self.grids[rows], self.families)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        about, features = (
+            pl.concat(frames) for frames in zip(*((p.about, p.features) for p in parts), strict=True)
+        )
+        return cls(about, features, np.concatenate([part.grids for part in parts]), parts[0].families)
+
+
+def in_batches(moments: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Whole patients at a time, so that memory does not grow with the shard."""
+    sizes = moments.group_by("patient_id", maintain_order=True).len()
+    cost = pl.max_horizontal("len", _MOMENTS_AT_ONCE // _PATIENTS_AT_ONCE)
+    batches = sizes.select("patient_id", _batch=cost.cum_sum() // _MOMENTS_AT_ONCE)
+    numbered = moments.join(batches, on="patient_id", maintain_order="left")
+    yield from numbered.partition_by("_batch", include_key=False) or [moments]
+
+
+def _series(columns: Mapping[str, Any], dtype: Any = None) -> list[pl.Series]:
+    with np.errstate(over="ignore"):
+        arrays = {name: np.asarray(values, dtype) for name, values in columns.items()}
+    return [
+        pl.Series(name, np.where(np.isinf(values), np.nan, values) if dtype else values, nan_to_null=True)
+        for name, values in arrays.items()
+    ]
+
+
+def _plain(*frames: pl.DataFrame) -> list[pl.Series]:
+    """Text stays text, and everything else becomes a 32-bit number."""
+    return [
+        column if column.dtype == pl.String else column.cast(pl.Float32)
+        for frame in frames
+        for column in frame
+    ]
+
+
+def _unread(records: Records, moments: pl.DataFrame, plan: Plan) -> pl.Series:
+    """How many of the patient's measurements and doses in or near the operation import set aside."""
+    rows = records["unread"].filter(pl.col("table").is_in(["measurements", "medications"]))
+    start = pl.min_horizontal(
+        pl.col("incision_time") - INDUCTION, pl.col("end") - pl.duration(minutes=plan.minutes)
+    )
+    near = (
+        moments.select("patient_id", "end", start=start)
+        .with_row_index("row")
+        .join(rows, on="patient_id")
+        .filter(pl.col("time").is_between("start", "end").fill_null(True))
+    )
+    return pl.Series("unread", np.bincount(near["row"].to_numpy(), minlength=len(moments)))
+
+
+def table_of(plan: Plan, records: Records, moments: pl.DataFrame) -> Table:
+    """The features of moments from `as_known`."""
+    charted = Charted.of(records, moments)
+    measured = measures.measured(plan, charted)
+    medicines, doses = facts.drugs(plan, records, moments)
+    before = _plain(facts.patient_and_procedure(plan, moments), *facts.history(records, moments), medicines)
+    families = {
+        PREOPERATIVE: before + _series(measures.preoperative_results(plan, charted), np.float32),
+        ELAPSED: _series({MINUTES: charted.elapsed}, np.float32),
+        TOTALS: _plain(facts.at_closure(plan, moments)),
+        DRUGS: _plain(doses),
+        **{family: _series(columns, np.float32) for family, columns in measured.families.items()},
+    }
+    features = pl.DataFrame([column for columns in families.values() for column in columns])
+    about = moments.hstack([*_series(measured.watch), features["cancer"].cast(pl.Boolean)]).select(
+        *("surgery_id", "person_id", "incision_time", "stage", "hospital", "age", "sex", "asa", "specialty"),
+        *("data_age_minutes", "hypotension_minutes", "artefacts", "monitored"),
+        _unread(records, moments, plan),
+        time="moment",
+        data=pl.when(pl.col("stage") == BEFORE).then(pl.lit(measures.TOO_LITTLE)).otherwise("data"),
+        minutes=pl.lit(pl.Series(charted.elapsed)),
+        cardiac=facts.is_cardiac(),
+        sort=scores.sort_risk(),
+        apgar=pl.when(pl.col("stage") == CLOSURE).then(scores.surgical_apgar()),
+    )
+    names = {family: [column.name for column in columns] for family, columns in families.items() if columns}
+    return Table(about, features, measured.grids, names)

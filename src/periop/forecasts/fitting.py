@@ -1,0 +1,225 @@
+"""Fitting one stage. Everything that is learned from outcomes is learned here, from the rows given."""
+
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from periop.errors import InputError
+from periop.forecasts import reasons
+from periop.forecasts.examples import dataset_of
+from periop.forecasts.features import DRUGS, ELAPSED, PREOPERATIVE, TOTALS, Table
+from periop.forecasts.measures import HYPOTENSION, LEVELS
+from periop.forecasts.plan import Plan
+from periop.forecasts.stage import NETWORK, Learned, NamedShapelet, Stage, network_score
+from periop.learn.dataset import Dataset
+from periop.learn.folds import assign_folds
+from periop.learn.methods import Method
+from periop.learn.model import fit_unchecked
+from periop.learn.validation import inner_risks
+from periop.signals.network import fit_network, require_jax
+from periop.signals.shapelets import find_shapelets
+
+CORE = (PREOPERATIVE, ELAPSED, TOTALS, DRUGS, LEVELS, HYPOTENSION)
+"""The families that every model gets. A feature of any other has to add something to them."""
+QUICK = Method("additive", {"cv": 3})
+CNN = "cnn"
+
+_SAMPLE = 20_000
+_LEAST_Z = 3.0
+_MOST_ADDED = 100
+_FEWEST_UNMONITORED = 100
+_GROUPS: dict[str, tuple[str, list[int] | None]] = {
+    "age": ("age", [45, 56, 66]),
+    "sex": ("sex", None),
+    "cardiac": ("procedure: cardiac", None),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A method, and the options that belong to the forecast rather than to its estimator."""
+
+    method: Method
+    network: bool = False
+    pool: str = "screened"
+    ablation: bool = True
+    groups: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, method: Method) -> Self:
+        options = dict(method.options)
+        own: dict[str, Any] = {
+            name: options.pop(name) for name in ("network", "pool", "ablation") if name in options
+        }
+        if "groups" in options:
+            own["groups"] = tuple(str(options.pop("groups")).replace(",", " ").split())
+        recipe = cls(replace(method, options=options), **own)
+        if set(recipe.groups) - set(_GROUPS) or (recipe.groups and recipe.is_network):
+            raise InputError(
+                'The option "groups" lists any of age, sex and cardiac, for a method other than cnn.'
+            )
+        if not isinstance(recipe.network, bool) or not isinstance(recipe.ablation, bool):
+            raise InputError('The options "network" and "ablation" are true or false.')
+        if recipe.pool not in ("screened", "all"):
+            raise InputError('The option "pool" is "screened" or "all".')
+        if recipe.is_network and options:
+            raise InputError(f'The method cnn has no option "{next(iter(options))}".')
+        if recipe.network or recipe.is_network:
+            require_jax()
+        recipe.for_inputs([]).build()
+        return recipe
+
+    @property
+    def is_network(self) -> bool:
+        return self.method.name.lower() == CNN
+
+    def for_inputs(self, inputs: list[str]) -> Method:
+        """The estimator's method, fitted to each group where these inputs tell groups apart."""
+        if self.is_network:
+            return Method(seed=self.method.seed)
+        if not (
+            by := {column: cuts for column, cuts in map(_GROUPS.__getitem__, self.groups) if column in inputs}
+        ):
+            return self.method
+        inner = {f"estimator.{name}": value for name, value in self.method.options.items()}
+        return Method("groups", {"by": by, "estimator": self.method.name, **inner}, self.method.seed)
+
+
+def sample(table: Table, size: int = _SAMPLE) -> Table:
+    """At most `size` rows, of which events take up to half."""
+    if len(table) <= size:
+        return table
+    order, events = np.random.default_rng(0).permutation(len(table)), table.about["label"].to_numpy() == 1
+    with_event = order[events[order]][: size // 2]
+    return table.take(np.sort(np.append(with_event, order[~events[order]][: size - len(with_event)])))
+
+
+def informative(table: Table, *families: str) -> list[str]:
+    """These families' columns, less those that never vary or that repeat another."""
+    kept: dict[bytes, str] = {}
+    for name in (name for family in families for name in table.families.get(family, [])):
+        hashes = table.features[name].hash().to_numpy()
+        if (hashes != hashes[0]).any():
+            kept.setdefault(blake2b(hashes).digest(), name)
+    return list(kept.values())
+
+
+def _that_add(table: Table, core: list[str], others: list[str]) -> list[str]:
+    """The features that explain the held-out errors of a model of the core ones, beyond chance.
+
+    Each is tested as a rank and as a distance from its median, with a patient's rows counted as one.
+    """
+    if not core or not others:
+        return others
+    table = sample(table)
+    dataset = dataset_of(table.about, table.features[[*core, *others]])
+    known = dataset.keep(core)
+    errors = np.nan_to_num(dataset.codes - inner_risks(fit_unchecked(known, QUICK), known, QUICK))
+    patients, strength = dataset.groups, []
+    for name in others:
+        ranks = rankdata(dataset.features[name].to_numpy(), nan_policy="omit")
+        present = ~np.isnan(ranks)
+        scores, z = ndtri((ranks[present] - 0.5) / present.sum()), 0.0
+        for term in (scores, np.abs(scores)) if present.any() else ():
+            each = np.bincount(patients[present], (term - term.mean()) * errors[present])
+            z = max(z, abs(each.sum()) / np.sqrt(each @ each + 1e-9))
+        strength.append(z)
+    return [
+        others[at] for at in np.sort(np.argsort(strength)[::-1][:_MOST_ADDED]) if strength[at] >= _LEAST_Z
+    ]
+
+
+def _shapelets(plan: Plan, table: Table, seed: int) -> list[NamedShapelet]:
+    table = sample(table)
+    labels, patients = table.about["label"].to_numpy(), table.about["person_id"].rank("dense").to_numpy()
+    return [
+        NamedShapelet(f"{signal.label}: distance to shapelet {number + 1}", at, found.shape, found.separation)
+        for at, signal in enumerate(plan.monitored)
+        for number, found in enumerate(find_shapelets(table.grids[:, :, at], labels, patients, seed=seed))
+    ]
+
+
+def _typical(column: pl.Series) -> Any:
+    if 2 * column.null_count() > len(column):
+        return None
+    return column.drop_nulls().mode().min() if column.dtype == pl.String else column.quantile(0.5, "lower")
+
+
+def _with_reasons(plan: Plan, stage: Stage, table: Table) -> Stage:
+    """Keeps only the topics that can move the risk, so that scoring need not try the rest."""
+    stage = replace(stage, typical={name: _typical(table.features[name]) for name in stage.inputs})
+    features = sample(table, 300).features
+    found = reasons.effects(plan, stage, features, stage.risk(features))
+    rare = {name for name in stage.inputs if (features[name].ne_missing(stage.typical[name])).sum() < 10}
+    kept = [
+        name
+        for topic, names in reasons.topics(plan, stage.inputs).items()
+        if found[topic].max() >= reasons.LEAST_EFFECT / 2 or rare.issuperset(names)
+        for name in names
+    ]
+    return replace(stage, typical={name: stage.typical[name] for name in kept})
+
+
+@dataclass(frozen=True)
+class Fitted:
+    stage: Stage
+    candidates: Learned
+    """Every learned feature, before any was screened out."""
+    dataset: Dataset
+    """What the stage's `model` was fitted to."""
+    about: pl.DataFrame
+    method: Method
+
+    def held_out_risks(self) -> np.ndarray:
+        return inner_risks(self.stage.model, self.dataset, self.method)
+
+
+def fit_stage(
+    plan: Plan, table: Table, outcome: str, recipe: Recipe, simulated: bool, preoperative: bool
+) -> Fitted:
+    inputs = informative(table, *([PREOPERATIVE] if preoperative else CORE)) or ["age"]
+    method, seed = recipe.for_inputs(inputs), recipe.method.seed
+    candidates, watched = Learned(), None
+    if plan.monitored and not preoperative:
+        candidates = Learned([] if recipe.is_network else _shapelets(plan, table, seed))
+        if recipe.network or recipe.is_network:
+            labels = table.about["label"].to_numpy()
+            watched = np.flatnonzero(assign_folds(labels, table.about["person_id"].to_numpy(), 5, seed) == 0)
+            facts = [
+                name for name in inputs if recipe.is_network and table.features.schema[name] != pl.String
+            ]
+            values = table.features[facts].to_numpy().reshape(len(table), len(facts))
+            candidates = replace(candidates, network=fit_network(table.grids, values, labels, watched, seed))
+        table = candidates.added_to(table)
+
+    if recipe.is_network and candidates.network and watched is not None:
+        # The rows that only told training when to stop now calibrate it.
+        inputs, method, held = [*facts, *table.families[NETWORK]], Method("logistic"), table.take(watched)
+        about, features = held.about, network_score(candidates.network, held.features[inputs])
+    else:
+        if not preoperative:
+            others = informative(table, *CORE, *(family for family in table.families if family not in CORE))
+            others = [name for name in others if name not in set(inputs)]
+            inputs += others if recipe.pool == "all" else _that_add(table, inputs, others)
+        about, features = table.about, table.features[inputs]
+    dataset = dataset_of(about, features, outcome, simulated)
+
+    uses_network = any(name in inputs for name in table.families.get(NETWORK, []))
+    learned = Learned(
+        [each for each in candidates.shapelets if each.name in inputs],
+        candidates.network if uses_network else None,
+    )
+    unmonitored = table.about.filter(~pl.col("monitored"))["person_id"].n_unique()
+    stage = Stage(
+        fit_unchecked(dataset, method),
+        learned,
+        inputs,
+        {},
+        knows_unmonitored=unmonitored >= _FEWEST_UNMONITORED,
+    )
+    return Fitted(_with_reasons(plan, stage, table), candidates, dataset, about, method)

@@ -1,0 +1,76 @@
+"""A saved forecast on other operations: another hospital's, or later ones."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from periop.forecasts import examples as labelled
+from periop.forecasts.cohort import fingerprint, overlaps
+from periop.forecasts.examples import EachShard, enough, labels_of, rows_for
+from periop.forecasts.features import Table
+from periop.forecasts.judging import Judgement, judge
+from periop.forecasts.model import Forecast
+from periop.forecasts.moments import BEFORE, CLOSURE, DURING
+from periop.learn.model import recalibration
+
+
+@dataclass(frozen=True)
+class Transfer:
+    forecast: Forecast
+    """Recalibrated, if that was asked for."""
+    operations: pl.DataFrame
+    judgement: Judgement
+    shift: pl.DataFrame
+    trained_here: bool
+    """If so, only the operations after its training are judged."""
+
+
+def provenance(operations: pl.DataFrame) -> dict[str, Any]:
+    """What lets an evaluation tell that it has met the training records again."""
+    used = operations.drop_nulls("label")
+    last = used.select(pl.max("incision_time").dt.truncate("1d").dt.offset_by("1d")).item()
+    return {"fingerprint": fingerprint(used), "before": last.isoformat()}
+
+
+def unseen(operations: pl.DataFrame, trained_on: dict[str, Any]) -> tuple[pl.DataFrame, bool]:
+    if not overlaps(operations, trained_on["fingerprint"]):
+        return operations, False
+    before = datetime.fromisoformat(trained_on["before"])
+    return operations.filter(pl.col("incision_time").dt.epoch("s") >= before.timestamp()), True
+
+
+def _recalibrated(forecast: Forecast, table: Table) -> Forecast:
+    """Each stage on the rows that it scores here. One with too few events stays as it was."""
+    stages, basis = dict(forecast.stages), forecast.basis(table)
+    for name, stage in stages.items():
+        rows = table.take(
+            table.about.select(rows_for(name)).to_series().to_numpy() & ((basis == name) | (name == BEFORE))
+        )
+        if enough(rows.about):
+            risks = stage.risk(stage.learned.added_to(rows).features)
+            stages[name] = stage.recalibrated(*recalibration(labels_of(rows.about), risks))
+    return replace(forecast, stages=stages)
+
+
+def transfer(
+    each_shard: EachShard, forecast: Forecast, operations: pl.DataFrame, trained_here: bool, recalibrate: bool
+) -> Transfer:
+    work = "Recalibration" if recalibrate else "Evaluation"
+    labelled.require_enough(
+        operations, forecast.outcome, f"{work} on operations after its training" if trained_here else work
+    )
+    table = labelled.examples(each_shard, forecast.plan, operations, epochs=DURING in forecast.stages)
+    judgement = judge(each_shard, [(forecast, table)], recalibrate)
+    stage = forecast.stages.get(CLOSURE, forecast.stages[BEFORE])
+    final = table.take(np.flatnonzero(table.about["final"].to_numpy())[:: len(operations) // 20_000 + 1])
+    shift = stage.model.shift(stage.for_model(stage.learned.added_to(final).features))
+    return Transfer(
+        _recalibrated(forecast, table) if recalibrate else forecast,
+        operations,
+        judgement,
+        shift,
+        trained_here,
+    )

@@ -1,0 +1,84 @@
+"""Scoring given moments, as a control tower does."""
+
+from datetime import datetime, timedelta
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from periop import InputError
+from periop.forecasts import forecast_of, moments, score
+from periop.learn.files import dump_model, parse_model
+
+
+@pytest.fixture
+def rooms(records):
+    """Operations with no closure yet. In all but `well`, pressure is 52 from minute 11 to minute 50."""
+
+    def pressure(key, minute):
+        return 52 if key != "well" and 10 < minute <= 50 else 82 + minute % 3
+
+    lasts = {"well": 45, "low": 45, "over": 70, "silent": 20}
+    return records(
+        surgeries=[{"surgery_id": key, "incision_time": "08:00", "age": "55"} for key in [*lasts, "blind"]],
+        measurements=[
+            {
+                "surgery_id": key,
+                "time": f"{8 + minute // 60:02}:{minute % 60:02}",
+                "name": name,
+                "value": value,
+            }
+            for key, last in lasts.items()
+            for minute in range(last + 1)
+            for name, value in (("MAP", pressure(key, minute)), ("HR", 66 + minute % 8))
+        ]
+        + [{"surgery_id": "well", "time": "08:30:30", "name": "HR", "value": "lead off"}],
+    )
+
+
+def test_a_room_shows_its_risk_its_reasons_and_the_state_of_its_data(forecast, rooms):
+    minutes = pl.when(pl.col("surgery_id") == "over").then(70).otherwise(45)
+    asked = rooms["surgeries"].select(
+        "surgery_id", time=pl.col("incision_time") + pl.duration(minutes=minutes)
+    )
+    room = {row["surgery_id"]: row for row in score(forecast, rooms, asked).to_dicts()}
+    assert room["low"]["risk"] > 2 * room["well"]["risk"]
+    assert (room["low"]["alert"], room["low"]["hypotension_minutes"]) == (True, 34)
+    assert room["low"]["changeable_reasons"].startswith(
+        "mean pressure 52 mmHg (52 to 84 in the last 60 min), under 65 for 34 min"
+    )
+    assert "under 65 for 40 min" in room["over"]["fixed_reasons"]
+    assert room["well"]["alert"] is (room["well"]["risk"] >= forecast.threshold)
+    assert room["well"]["unread"] == 1
+    assert [room["silent"][name] for name in ("data", "data_age_minutes", "alert")] == ["stale", 25, None]
+    assert [room["blind"][name] for name in ("data", "basis", "alert")] == [
+        "too little data",
+        "before incision",
+        None,
+    ]
+
+
+def test_a_moment_scores_the_same_alone_in_a_batch_and_from_a_saved_model(
+    findings, forecast, theatre_records
+):
+    asked = moments.every(theatre_records, timedelta(minutes=40)).drop("final").sample(150, seed=0)
+    together = score(forecast, theatre_records, asked)
+    assert_frame_equal(together["surgery_id", "time"], asked)
+    loaded = forecast_of(parse_model(dump_model(findings.model)))
+    for row in (0, 77, 149):
+        assert_frame_equal(
+            score(loaded, theatre_records, asked[row]), together[row], rel_tol=0, abs_tol=1e-12
+        )
+    assert score(forecast, theatre_records, asked.clear()).schema == together.schema
+
+
+def test_a_moment_that_cannot_be_scored_is_refused(forecast, theatre_records):
+    first = theatre_records["surgeries"].select("surgery_id", time="incision_time").head(1)
+    faults = {
+        "not in the records": {"surgery_id": pl.lit("nobody")},
+        "before their operation's incision": {"time": pl.col("time") - timedelta(seconds=1)},
+        "time zone": {"time": datetime(2025, 1, 1)},
+    }
+    for cause, change in faults.items():
+        with pytest.raises(InputError, match=cause):
+            score(forecast, theatre_records, first.with_columns(**change))
