@@ -1,5 +1,7 @@
 """Training, on a hospital whose infections have a sign that the triggers do not know."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -141,3 +143,16 @@ def test_a_model_trained_on_every_case_is_not_evaluated_on_them(site):
     with pytest.raises(periop.InputError, match="trained on every decided case"):
         site.evaluate_screen(findings.model)
     assert b"s1-" not in repr(findings.model.settings).encode()
+
+
+@pytest.mark.parametrize(
+    ("method", "phrase"), [("notes", "soak|gauz|malodor"), ("operative-note", "difficult")]
+)
+def test_each_task_of_the_notes_method_reads_its_own_notes(site, other_site, method, phrase):
+    findings = site.train_screen(method=Method(method, {"candidates": 2, "folds": 2}))
+    model = parse_model(dump_model(findings.model))
+    top = site.predict_screen(model).sort("risk").row(-1, named=True)
+    assert auc(findings) == 1 and re.search(phrase, top["reasons"])
+    assert other_site.predict_screen(model)["risk"].is_null().all()
+    with pytest.raises(periop.InputError, match="cannot rank the queue"):
+        site.use_screen_model(site.screen_models()["id"][-1])

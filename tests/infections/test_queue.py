@@ -7,6 +7,7 @@ from tiny import by_surgery
 
 import periop
 from periop.infections.queue import draws
+from periop.reports.queue import stock_phrases
 
 
 def colons(*names):
@@ -306,3 +307,12 @@ def test_the_command_prints_and_writes_the_queue(cli, hospital, tmp_path):
     with pytest.raises(periop.InputError, match="no workspace"):
         periop.Workspace(tmp_path / "nowhere").screen()
     assert not (tmp_path / "nowhere").exists()
+
+
+def test_a_template_sentence_is_pointed_out_and_can_be_ignored(hospital):
+    names, sentence = [f"s{number}" for number in range(20)], "Pathway C pus"
+    notes = "surgery_id | time | text\n" + "\n".join(f"{name} | d3 | <p>{sentence}</p>" for name in names)
+    ws = hospital(surgeries=colons(*names), notes=notes)
+    assert f"“{sentence}” is evidence in 20 patients" in stock_phrases(ws.screen())[0]
+    (ws.folder / "terms.toml").write_text(f'[notes]\n"{sentence}" = "ignore"')
+    assert not ws.screen()["strong"].any()

@@ -71,13 +71,14 @@ def _summary(watch: Watch) -> pl.LazyFrame:
             specific=points * ~pl.col("general"),
             general=points * pl.col("general") * _share(watch),
             is_general="general",
+            firm=pl.col("strong") & (pl.col("source") != "notes"),
             strong_day=pl.when("strong").then("day"),
             sign_day=pl.when(points > 0).then("day"),
         )
         .group_by("surgery_id")
         .agg(
             pl.sum("specific", "general"),
-            pl.col("strong").any(),
+            pl.col("strong", "firm").any(),
             pl.min("strong_day"),
             pl.max("sign_day"),
             explained=pl.col("explained").any() & (pl.sum("explained") == pl.sum("is_general")),
@@ -88,7 +89,10 @@ def _summary(watch: Watch) -> pl.LazyFrame:
 
 
 def pointed(watch: Watch) -> pl.DataFrame:
-    """Each operation's `points`, `strong`, published risks, `evidence` in words and `evidence_day`."""
+    """Each operation's `points`, `strong`, published risks, `evidence` in words and `evidence_day`.
+
+    `firm` is strong evidence that does not rest on the reading of a note.
+    """
     rise = watch.triggers.published_weight * pl.col("rise") * _share(watch)
     return (
         published.risks(watch)
@@ -99,7 +103,7 @@ def pointed(watch: Watch) -> pl.DataFrame:
             pl.col("^risk_.*$").round(6),
             "evidence",
             "signs",
-            strong=pl.col("strong").fill_null(False),
+            pl.col("strong", "firm").fill_null(False),
             # Rounded, so that the order of a sum cannot change a rank.
             points=pl.sum_horizontal("specific", "general", rise).round(4),
             evidence_day=pl.coalesce("strong_day", "sign_day").clip(lower_bound=0),

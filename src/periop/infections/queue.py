@@ -75,8 +75,9 @@ class Screen:
         else:
             score = pl.lit(self.model.risks(watch))
             # A model learns only from cases that could be assessed, so it cannot clear any other.
-            unsure = enough & pl.col("cause").is_not_null()
-            flagged = strong | unsure | (pl.col("score") >= self.model.threshold)
+            unsure = (strong | enough) & pl.col("cause").is_not_null()
+            # It can learn that a site's stock phrases mean nothing, but may not overrule a code or a culture.
+            flagged = pl.col("firm") | unsure | (pl.col("score") >= self.model.threshold)
         return score, flagged if self.threshold is None else flagged | (pl.col("score") >= self.threshold)
 
     def scored(self, watch: Watch) -> pl.DataFrame:

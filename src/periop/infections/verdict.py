@@ -31,7 +31,7 @@ def _date(given: date | str | None) -> date | None:
     if isinstance(given, datetime):
         return given.date()
     try:
-        return date.fromisoformat(given.strip()) if given and isinstance(given, str) else given or None  # type: ignore[return-value]
+        return date.fromisoformat(given.strip()) if given and isinstance(given, str) else given or None
     except ValueError as error:
         raise InputError(f'"{given}" is not a date. Write it as 2026-03-25.') from error
 

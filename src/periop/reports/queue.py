@@ -28,6 +28,7 @@ _FIXES = {
     Cause.NO_RECORDS: "Add visits, prescriptions and notes from after discharge, or contact the patients.",
     Cause.SET_ASIDE: "Correct the rows that the import set aside, and import them again.",
 }
+_STOCK_PATIENTS, _STOCK_SHARE = 20, 0.01
 _PROPOSES = "A flag is not an infection: a reviewer decides."
 _FLAGGED = pl.col("review") == Review.FLAGGED.value
 
@@ -40,6 +41,26 @@ def caveat(queue: pl.DataFrame) -> str:
         "Scores join published coefficients with fixed triggers. They have not been validated at this site, "
         f"and they are not probabilities. {_PROPOSES}"
     )
+
+
+def stock_phrases(queue: pl.DataFrame) -> list[str]:
+    """Warnings about sentences that flag so many patients that they must come from a template."""
+    kinds = triggers().table().filter("strong", source="notes")
+    quoted = pl.col("evidence").str.extract_all(f"(?:{'|'.join(kinds['label'])}): “[^”]*”").list.unique()
+    counts = (
+        queue.filter(_FLAGGED)
+        .select("patient_id", sentence=quoted)
+        .explode("sentence", empty_as_null=False)
+        .group_by(pl.col("sentence").str.extract("(“.*”)"))
+        .agg(patients=pl.n_unique("patient_id"))
+        .filter(pl.col("patients") >= max(_STOCK_PATIENTS, _STOCK_SHARE * len(queue)))
+        .sort("patients", "sentence", descending=[True, False])
+    )
+    return [
+        f"The sentence {sentence} is evidence in {patients:,} patients. If it is a template's wording, "
+        'list it as "ignore" under [notes] in terms.toml, or train a model.'
+        for sentence, patients in counts.head(3).iter_rows()
+    ]
 
 
 def gaps(queue: pl.DataFrame) -> list[Gap]:
@@ -154,6 +175,7 @@ def section(queue: pl.DataFrame, context: Context) -> Section:
         f"Every operation was screened for surgical site infection over its {queue['definition'][0]} period.",
         figures(queue),
         Notice(caveat(queue)),
+        *map(Notice, stock_phrases(queue)),
         bars("Which charts to read", "review", _REVIEW),
         bars("Follow-up", "follow_up", _FOLLOW_UP),
     ]

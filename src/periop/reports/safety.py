@@ -17,7 +17,7 @@ def percent(share: float | None) -> str:
 
 
 def missed_chart(curves: Mapping[str, pl.DataFrame]) -> Chart:
-    traces = []
+    traces: list[dict] = []
     for name, curve in curves.items():
         # The corners of the steps, thinned evenly where there are very many.
         steps = curve.unique("infections_missed", keep="first", maintain_order=True)

@@ -54,8 +54,15 @@ def _predicted(screen: Screen, model: "ScreenModel", records: Records) -> pl.Dat
     else:
         rows = screen.scored(watch).select("surgery_id", "cause")
     cause = pl.coalesce("cause", pl.when(pl.col("risk").is_null()).then(pl.lit("it has no such notes")))
-    return rows.with_columns(model.risks(watch)).select(
-        "surgery_id", risk=pl.when(cause.is_null()).then("risk"), cannot_assess=cause
+    return (
+        model.explained(watch)
+        .join(rows, on="surgery_id")
+        .select(
+            "surgery_id",
+            risk=pl.when(cause.is_null()).then("risk"),
+            reasons=pl.when(cause.is_null()).then("reasons"),
+            cannot_assess=cause,
+        )
     )
 
 

@@ -8,7 +8,12 @@ import polars as pl
 
 from periop.learn.dataset import Dataset
 from periop.learn.methods import Method
+from periop.learn.model import corrected
 from periop.records import Context
+
+
+def corrected_where_known(risks: np.ndarray, correction: tuple[float, float]) -> np.ndarray:
+    return np.where(np.isnan(risks), np.nan, corrected(np.nan_to_num(risks), *correction))
 
 
 class Detector(ABC):
@@ -23,6 +28,10 @@ class Detector(ABC):
     @abstractmethod
     def tables(self, features: pl.DataFrame) -> dict[str, pl.DataFrame]:
         """What it learned, for the report."""
+
+    def reasons(self, features: pl.DataFrame) -> pl.Series:
+        """What raised each case's risk, in words, where the method can say."""
+        return pl.repeat(None, len(features), dtype=pl.String, eager=True)
 
     def parts(self, features: pl.DataFrame) -> dict[str, np.ndarray]:
         """The scores of any sub-models, to be validated beside it."""

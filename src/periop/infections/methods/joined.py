@@ -135,5 +135,13 @@ class JoinedDetector(Detector):
     def risk(self, features: pl.DataFrame) -> np.ndarray:
         return self.model.risk(self._inputs(features))
 
+    def reasons(self, features: pl.DataFrame) -> pl.Series:
+        parts = self.model.contributions(self._inputs(features)).to_numpy()
+        names = np.array(self.model.inputs)
+        return pl.Series(
+            ["; ".join(names[[at for at in np.argsort(-row)[:3] if row[at] > 0]]) for row in parts],
+            dtype=pl.String,
+        )
+
     def tables(self, features: pl.DataFrame) -> dict[str, pl.DataFrame]:
         return {"What moves the score most": drivers_of(self.model, self._inputs(features)).head(15)}

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 import polars as pl
 
 from periop.errors import InputError
-from periop.infections.methods import codes, joined, records
-from periop.infections.methods.detector import Detector
+from periop.infections.methods import codes, joined, notes, records
+from periop.infections.methods.detector import Detector, corrected_where_known
 from periop.infections.watch import Watch
 from periop.learn.files import ModelFile
-from periop.learn.model import corrected
 
 KIND = "screen"
 JOINED = "joined"
@@ -22,6 +22,7 @@ FAMILIES: dict[str, tuple[Callable[[Watch], pl.DataFrame], type[Detector]]] = {
     JOINED: (joined.features, joined.JoinedDetector),
     "codes": (codes.features, codes.CodesDetector),
     "records": (records.features, records.RecordsDetector),
+    **{name: (partial(notes.features, task=task), notes.NotesDetector) for name, task in notes.TASKS.items()},
 }
 
 
@@ -44,7 +45,7 @@ class ScreenModel:
     simulated: bool
     detector: Detector
     threshold: float
-    """Flags as many charts as the queue without labels did, on the held-out cases."""
+    """The risk from which the queue flags a case."""
     seen: np.ndarray
     """Opaque keys of the patients that it was trained on. They mean nothing outside their workspace."""
     correction: tuple[float, float] | None = None
@@ -53,11 +54,21 @@ class ScreenModel:
     def risk(self, rows: pl.DataFrame) -> np.ndarray:
         risks = self.detector.risk(rows)
         if self.correction:
-            risks = np.where(np.isnan(risks), np.nan, corrected(np.nan_to_num(risks), *self.correction))
+            risks = corrected_where_known(risks, self.correction)
         return risks.round(9)  # so that the size of a batch cannot change a rank
 
     def risks(self, watch: Watch) -> pl.Series:
         return pl.Series("risk", self.risk(features(watch, self.family).drop("surgery_id")), nan_to_null=True)
+
+    def explained(self, watch: Watch) -> pl.DataFrame:
+        """Each operation's `risk`, with `reasons` for those at or above the threshold."""
+        rows = features(watch, self.family)
+        inputs = rows.drop("surgery_id")
+        risks = self.risk(inputs)
+        reasons = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
+        if len(high := np.flatnonzero(risks >= self.threshold)):
+            reasons = reasons.scatter(high, self.detector.reasons(inputs[high]))
+        return rows.select("surgery_id", risk=pl.Series(risks, nan_to_null=True), reasons=reasons)
 
     def file(self) -> ModelFile:
         settings = dict(vars(self))

@@ -9,11 +9,12 @@ import polars as pl
 from periop.errors import InputError
 from periop.infections.evidence.notes import written
 from periop.infections.methods import inputs
-from periop.infections.methods.detector import Detector
+from periop.infections.methods.detector import Detector, corrected_where_known
 from periop.infections.watch import Watch
 from periop.learn.dataset import Dataset
 from periop.learn.files import storable
 from periop.learn.methods import Method
+from periop.learn.model import recalibration
 from periop.notes import classifier
 from periop.records import Context
 
@@ -41,6 +42,7 @@ def features(watch: Watch, task: str) -> pl.DataFrame:
 class NotesDetector(Detector):
     model: classifier.NoteClassifier
     search: dict[str, list[Any]]
+    correction: tuple[float, float]
 
     @classmethod
     def fit(cls, dataset: Dataset, method: Method, context: Context) -> Self:
@@ -65,14 +67,32 @@ class NotesDetector(Detector):
             folds=options["folds"],
             seed=method.seed,
         )
-        return cls(training.model, training.search.head(5).to_dict(as_series=False))
+        # The search does not weigh cases, so its risks are moved to fit the weighted ones.
+        read = ~np.isnan(training.scores)
+        weighted = dataset.weights is not None
+        correction = recalibration(dataset.take(read), training.scores[read]) if weighted else (0.0, 1.0)
+        return cls(training.model, training.search.head(5).to_dict(as_series=False), correction)
 
     def risk(self, features: pl.DataFrame) -> np.ndarray:
-        return self.model.risk(features["text"], features["language"])
+        return corrected_where_known(self.model.risk(features["text"], features["language"]), self.correction)
+
+    def _phrases(self, features: pl.DataFrame) -> pl.DataFrame:
+        return self.model.phrases(features["text"], language=features["language"])
+
+    def reasons(self, features: pl.DataFrame) -> pl.Series:
+        raising = (
+            self._phrases(features)
+            .filter(pl.col("effect") > 0)
+            .group_by("note")
+            .agg(pl.col("phrase").str.join("; "))
+        )
+        return pl.repeat(None, len(features), dtype=pl.String, eager=True).scatter(
+            raising["note"], raising["phrase"]
+        )
 
     def tables(self, features: pl.DataFrame) -> dict[str, pl.DataFrame]:
         phrases = (
-            self.model.phrases(features["text"].drop_nulls().head(_PHRASE_CASES))
+            self._phrases(features.drop_nulls("text").head(_PHRASE_CASES))
             .group_by("phrase")
             .agg(cases=pl.len(), mean_effect=pl.mean("effect"))
             .sort(pl.col("cases") * pl.col("mean_effect").abs(), "phrase", descending=[True, False])
@@ -81,10 +101,3 @@ class NotesDetector(Detector):
             "The phrases that moved scores most": phrases.head(20),
             "The search's best candidates": pl.DataFrame(self.search),
         }
-
-    def to_state(self) -> dict[str, Any]:
-        return {"model": self.model.to_state(), "search": self.search}
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(classifier.NoteClassifier.from_state(state["model"]), state["search"])

@@ -23,6 +23,8 @@ from periop.stats.guarantee import ReviewThreshold
 WITHOUT_LABELS = "queue without labels"
 LEAST_TO_COMPARE = 20
 """Held-out infections needed before a model may replace the queue without labels."""
+_FIND = 0.95
+_WORTH_READING, _ALWAYS_READ = 0.02, 0.5
 _PUBLISHED = {"ssi_superficial": "risk_superficial", "ssi_organ_space": "risk_organ_space"}
 
 
@@ -114,14 +116,18 @@ def cases_of(
     return Cases(rows, dataset, pl.DataFrame({"step": list(steps), "operations": list(steps.values())}))
 
 
-def same_workload(risks: np.ndarray, rows: pl.DataFrame) -> float:
-    """The lowest risk at which, with the strong cases, no more charts are flagged than without labels."""
-    weights, strong = rows["weight"].to_numpy(), rows["strong"].to_numpy()
-    room = weights[(rows["review"] == "flagged").to_numpy() & ~strong].sum()
-    levels, at = np.unique(-risks[~strong], return_inverse=True)
-    fitting = levels[np.bincount(at, weights[~strong]).cumsum() <= room + 1e-9]
-    # A case that is likelier infected than not is flagged whatever the workload.
-    return float(min(-fitting[-1], 0.5)) if len(fitting) else 0.5
+def flag_threshold(risks: np.ndarray, rows: pl.DataFrame) -> float:
+    """Low enough to find 95% of these infections and to read every 2% risk, if that adds no charts.
+
+    Otherwise it flags as many charts as the queue without labels did.
+    """
+    weights, firm = rows["weight"].to_numpy(), rows["firm"].to_numpy()
+    room = weights[(rows["review"] == "flagged").to_numpy() & ~firm].sum()
+    levels, at = np.unique(-risks[~firm], return_inverse=True)
+    fitting = levels[np.bincount(at, weights[~firm]).cumsum() <= room + 1e-9]
+    same_workload = -fitting[-1] if len(fitting) else _ALWAYS_READ
+    enough = stats.recall_threshold(rows["target"], np.where(firm, 1.0, risks), _FIND, weights)
+    return float(min(max(min(enough, _WORTH_READING), same_workload), _ALWAYS_READ))
 
 
 def held_out(cases: Cases, risks: np.ndarray, parts: dict[str, np.ndarray]) -> HeldOut:
@@ -135,10 +141,13 @@ def held_out(cases: Cases, risks: np.ndarray, parts: dict[str, np.ndarray]) -> H
         "published model": rows[_PUBLISHED.get(dataset.outcome, "risk_total")].fill_null(0).to_numpy(),
         **{name: scores[scored].astype(float) for name, scores in parts.items()},
     }
-    threshold = same_workload(ours, rows)
-    evaluation = evaluate(
-        dataset, ours, flags={"the same workload as without labels": ours >= threshold}, baselines=baselines
-    )
+    if rows["target"].n_unique() < 2:
+        raise InputError(
+            f"The {len(rows):,} cases that it can be measured on need both infections and uninfected cases."
+        )
+    threshold = flag_threshold(ours, rows)
+    flags = {"its threshold, set on these cases": ours >= threshold}
+    evaluation = evaluate(dataset, ours, flags=flags, baselines=baselines)
     random = rows["random"].to_numpy()
     guarantee = stats.review_threshold(dataset.codes[random], ours[random])
     curves = {
