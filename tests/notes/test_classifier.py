@@ -23,9 +23,21 @@ from periop.notes.classifier.pipeline import Candidate, _pooled
 from periop.notes.classifier.training import held_out_scores, workload
 from periop.notes.classifier.words import grams, stem_key, words
 
-FILLER = (
-    ["walked", "ate", "slept", "talked", "rested", "visitors", "breakfast", "corridor", "window", "quietly", "slowly", "again", "morning"]
-)
+FILLER = [
+    "walked",
+    "ate",
+    "slept",
+    "talked",
+    "rested",
+    "visitors",
+    "breakfast",
+    "corridor",
+    "window",
+    "quietly",
+    "slowly",
+    "again",
+    "morning",
+]
 
 
 def ward(count=120, seed=0, extra=lambda at: ""):

@@ -1,8 +1,20 @@
 """Reading clinical notes: findings with their context, and classifiers that learn from a site's labels."""
 
 from periop.notes.concepts import CONCEPTS, FLAGS, PATOS_CONCEPTS
-from periop.notes.lexicon import check_taught
+from periop.notes.lexicon import check_taught, site_phrases
 from periop.notes.markup import shown
+from periop.notes.quoting import quoted
 from periop.notes.reader import Finding, find_all, findings
 
-__all__ = ["CONCEPTS", "FLAGS", "PATOS_CONCEPTS", "Finding", "check_taught", "find_all", "findings", "shown"]
+__all__ = [
+    "CONCEPTS",
+    "FLAGS",
+    "PATOS_CONCEPTS",
+    "Finding",
+    "check_taught",
+    "find_all",
+    "findings",
+    "quoted",
+    "shown",
+    "site_phrases",
+]

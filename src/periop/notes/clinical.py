@@ -61,10 +61,7 @@ def mentions(layout: Layout, places: Places) -> Mentions:
     if not terms.clinical:
         return found
     place = places.nearest(found.first, found.last)
-    distance = np.maximum(
-        p.words_between(places.last[place], found.first), p.words_between(found.last, place)
-    )
-    at_wound = places.is_wound(place) & (distance <= 4)
+    at_wound = places.is_wound(place) & (places.distance(place, found.first, found.last) <= 4)
     # "Wound: open" and "The wound was examined. It is red."
     at_wound |= (place < 0) & (
         places.sites(found.first, found.last, _CARRIES[found.kind], at_wound & False) == WOUND
@@ -117,10 +114,14 @@ def _fevers(layout: Layout) -> Mentions:
 def settled(
     layout: Layout, places: Places, found: Mentions, real: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each mention's concept and site, and whether it is a finding. `real` marks those not denied or imagined."""
+    """Each mention's concept and site, and whether to keep it. `real` ones are not denied or imagined."""
     kind = found.kind.copy()
     site = places.sites(found.first, found.last, _CARRIES[kind], kind == CODE["pain"])
-    kind = np.where(kind == CODE["infection"], _INFECTION_AT[site], kind)
+    # "Infected knee" names the operated space; "infected sebaceous cyst of the abdomen" does not.
+    loose = (site == ORGAN_SPACE) & (
+        places.distance(places.nearest(found.first, found.last), found.first, found.last) > 1
+    )
+    kind = np.where((kind == CODE["infection"]) & ~loose, _INFECTION_AT[site], kind)
     site = np.where((kind == CODE["ssi"]) & (site != ORGAN_SPACE), WOUND, site)
     site = np.where(_FIXED_SITE[kind] >= 0, _FIXED_SITE[kind], site)
     antibiotic = kind == CODE["antibiotic"]
@@ -145,4 +146,4 @@ def _treats_wound(
     stated = (place < stop) & places.is_wound(place) & (p.words_between(p.cue_last[purpose], place) <= 0)
     others = Marks(p.spread(first[(site == ELSEWHERE) & real & (kind != CODE["antibiotic"])]))
     excused = (p.cue("not_treatment").before(stop) >= start) | (others.before(stop) >= start) & ~stated
-    return (beside & (signs.before(stop) >= 0) | stated) & ~excused
+    return ((beside & (signs.before(stop) >= 0)) | stated) & ~excused

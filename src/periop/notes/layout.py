@@ -37,6 +37,10 @@ class Layout:
         bare = p.in_term[at - 1] & p.is_word[at] & closed & p.is_cue(at, "answer_no")
         alone = p.is_word[at] | ~self.lines.where[at]
         answer = (separated | bare) & (ends | (never_leads & p.is_word[at])) & alone
+        # On a line that ends with a tick box and does not start with one, each box follows its label.
+        boxes, line_end = p.cue("box"), self.lines.after(at) - 1
+        trailing = (p.cue_last[boxes.upto(line_end)] >= line_end - 1) & ~boxes.where[self.lines.upto(at)]
+        answer |= boxes.where[at] & trailing & p.is_word[at - 1] & ~p.is_word[line_end]
         return Marks(p.spread(at[answer & (p.tokens.gap[at] < NEW_TEXT)]))
 
     @cached_property

@@ -59,10 +59,14 @@ def lexicon(language: str, terms: Sequence[str] | None = None, taught: Taught | 
 
 def additions(taught: Taught | None, language: str) -> _Additions:
     """A site's phrases for one language, each with its meaning."""
-    if not taught:
-        return ()
-    check_taught(taught)
-    return tuple({**taught.get("notes", {}), **taught.get(f"notes_{language}", {})}.items())
+    phrases = site_phrases(taught)
+    return tuple((phrases.get("notes", {}) | phrases.get(f"notes_{language}", {})).items())
+
+
+def site_phrases(taught: Taught | None) -> dict[str, dict[str, str]]:
+    """The part of a site's terms that is about notes, once checked."""
+    check_taught(taught or {})
+    return {section: dict(phrases) for section, phrases in (taught or {}).items() if section in TAUGHT_KINDS}
 
 
 def check_taught(taught: Taught) -> None:

@@ -64,6 +64,11 @@ class Places:
         prefer_before = has_before & (~has_after | adjoins | (same_clause & (back < ahead)))
         return np.where(prefer_before, before, np.where(has_after, after, -1))
 
+    def distance(self, place: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+        """Content words between each finding and a place on either side of it."""
+        p = self.passage
+        return np.maximum(p.words_between(self.last[place], first), p.words_between(last, place))
+
     def sites(self, first: np.ndarray, last: np.ndarray, carries: np.ndarray, sore: np.ndarray) -> np.ndarray:
         """Each finding's site, from its sentence or else its heading.
 
@@ -82,5 +87,8 @@ class Places:
         start = layout.start(first)
         previous = self.marks.before(start)
         follows = (previous >= layout.sentences.before(start)) & (p.tokens.gap[start] <= LINE)
-        follows &= layout.headings.before(first) < start
+        # A sentence with a subject of its own, such as "Digits were warm", is not about the wound.
+        follows &= (layout.headings.before(first) < start) & (
+            p.words_between(start, first) + p.is_content[start] <= 0
+        )
         return np.where(carries & (place < 0) & ~under & follows & self.is_wound(previous), WOUND, site)

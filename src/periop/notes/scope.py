@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from periop.notes.concepts import FLAGS
+from periop.notes.concepts import CODE, FLAGS
 from periop.notes.layout import Layout
 from periop.notes.passage import Marks
 from periop.notes.places import Places
@@ -20,6 +20,9 @@ _REACH = {
     "historical": (60, 0, 4),
     "other_person": (30, 0, 1),
 }
+_COMPLICATIONS = [
+    CODE[name] for name in ("wound_opened", "drainage", "ssi", "infection", "dehiscence", "leak")
+]
 
 
 class Scope:
@@ -31,6 +34,7 @@ class Scope:
         self.start, self.stop = layout.start(first), layout.stop(last)
         p = self.passage
         self.turns = Marks(p.cue("contrast").where | p.sign(";").where | layout.answers.where)
+        self._terms = Marks(p.in_term)
         self.joins = Marks(p.sign(",").where | p.cue("and").where)
 
     def cues(self) -> dict[str, np.ndarray]:
@@ -41,11 +45,14 @@ class Scope:
             return _only(answer, p.is_cue(answer, kind))
 
         denied = _only(found["negated"], answered("answer_yes") < 0)
-        found["negated"] = _first(answered("answer_no"), denied)
+        found["negated"] = _first(answered("answer_no"), denied, self._minus())
         # "No concern for abscess" is a denial, not a doubt.
         found["uncertain"] = _only(_first(found["uncertain"], self._queried()), found["negated"] < 0)
         found["uncertain"] = _only(found["uncertain"], answered("answer_yes") < 0)
-        found["hypothetical"] = _first(found["hypothetical"], answered("answer_unknown"), blank)
+        found["hypothetical"] = _first(
+            found["hypothetical"], answered("answer_unknown"), blank, self._framed()
+        )
+        found["historical"] = _first(found["historical"], self._status_post())
         return found
 
     def _before(self, flag: str) -> np.ndarray:
@@ -67,6 +74,9 @@ class Scope:
             if flag == "negated":
                 live &= ~self._negation_ends(cue, end)
             elif flag == "uncertain":
+                # In "possible cellulitis with pus" the pus is certain.
+                joined = p.cue("describes").before(first)
+                live &= (joined <= end + 1) | p.in_term[joined]
                 live &= (self._statements.upto(first) <= end) & (p.cue("ends_negation").before(first) < cue)
             else:
                 live &= ~self._returns_to_now(flag, end)
@@ -94,7 +104,6 @@ class Scope:
         )
         join = self.joins.before(at)
         opens = (p.cue("or").before(at) < join) & (join >= self.layout.start(at))
-        # "No fever, chills, or drainage is seen" has its verb last; what it follows stays denied.
         return Marks(p.spread(at[opens]))
 
     def _negation_ends(self, cue: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -102,6 +111,11 @@ class Scope:
         statement = self._statements.upto(first)
         ended = (statement > end) & (self.joins.before(statement) > end)
         ended |= p.cue("ends_negation").before(first) > end
+        # "No change in the redness" denies nothing, but "no change in appetite, fever or chills" does.
+        ended |= p.is_cue(cue, "unchanged") & (self._terms.after(end) < p.sign(",").after(end))
+        # "No antibiotics for the infection" denies the antibiotics only.
+        reason = p.cue("purpose").before(first)
+        ended |= (reason > end) & ((p.words_between(end, reason) > 0) | (self._terms.after(end) < reason))
         # A dash or "2)" between two findings is a list that lost its line breaks.
         dash = p.sign("-*+|").before(first)
         spaced = (p.tokens.gap[dash] > NOTHING) | (p.tokens.shape[dash] == ord("|"))
@@ -114,7 +128,8 @@ class Scope:
         says_more = np.minimum(self.places.marks.after(last), p.cue("statement").after(last)) < np.minimum(
             self.stop, p.sign(",;").after(last)
         )
-        return ended | (second & says_more)
+        measured = (p.tokens.shape[last + 1] == NUMBER) & (last + 1 < self.stop)
+        return ended | (second & (says_more | measured))
 
     def _returns_to_now(self, flag: str, since: np.ndarray) -> np.ndarray:
         """Whether the text has come back to this patient, today, between a cue and the finding."""
@@ -129,7 +144,35 @@ class Scope:
             )
         subject = self.places.marks.before(first)
         of_wound = self.places.is_wound(subject) & (self.joins.before(subject) > since)
+        now = np.maximum(now, p.cue("ends_history").before(first)) if flag == "historical" else now
         return (now > since) | (of_wound & (self._statements.upto(first) > subject))
+
+    def _framed(self) -> np.ndarray:
+        """Warnings that take two cues: "explained ... signs of X", "should X ... develop"."""
+        p, first, last = self.passage, self.first, self.last
+        start = np.maximum(self.start, self.turns.before(first))
+        stop = np.minimum(self.stop, self.turns.after(last))
+        told, recapped = p.cue("teaching").before(first), p.cue("taught").after(last)
+        topic = p.cue("topic")
+        about = (topic.after(told) < stop) & (told >= start) & ~self._returns_to_now("hypothetical", told)
+        about &= p.sign(":").before(first) < topic.after(told) + 4
+        # "Signs of infection were reviewed", but not "signs of infection, reviewed by the surgeon".
+        recap = (topic.before(recapped) >= start) & (recapped < stop) & ~self.joins.where[recapped - 1]
+        should = p.cue("should").before(first)
+        supposed = (should >= start) & (p.cue("happen").after(last) < stop)
+        return _first(_only(told, about), _only(recapped, recap), _only(should, supposed))
+
+    def _status_post(self) -> np.ndarray:
+        """An earlier operation and its reason are history, unless it treated a complication."""
+        p, first = self.passage, self.first
+        cue = p.cue("status_post").before(first)
+        end = p.cue_last[cue]
+        reason = p.cue("purpose").before(first)
+        named = (reason > end) & (p.words_between(end, reason) <= 6) & (p.words_between(reason, first) <= 1)
+        live = (cue >= self.start) & ((end == first - 1) | named) & (p.sign(",;:").before(first) < cue)
+        complication = np.isin(p.lexicon.terms.kind[p.terms.entry], _COMPLICATIONS)
+        treated = Marks(p.spread(p.terms.first[complication])).upto(first) > cue
+        return _only(cue, live & ~treated & ~self._returns_to_now("historical", end))
 
     def _after(self, flag: str) -> np.ndarray:
         p, last = self.passage, self.last
@@ -144,7 +187,7 @@ class Scope:
         live &= (self.joins.after(last) > cue) | (between == 0)
         comma = p.sign(",").before(cue)
         listed = p.cue("and", "or").before(cue) > last
-        live &= (comma < last) | listed | (Marks(p.in_term).before(cue) == last)
+        live &= (comma < last) | listed | (self._terms.before(cue) == last)
         # "Absent" and "negative" look back only when nothing follows them.
         following = np.minimum(p.cue_last[cue] + 1, p.size - 1)
         leads = (p.is_content[following] | p.in_term[following]) & (following < self.stop)
@@ -191,6 +234,18 @@ class Scope:
         empty = layout.lines.where[following] & (~same_block | (next_label & ~layout.bullets[following]))
         blank = has_label & empty & ~answers & p.sign(":").where[separator]
         return _only(answer, answers), _only(separator, blank)
+
+    def _minus(self) -> np.ndarray:
+        """A dash is a minus sign only in a sentence that also has a plus: "+erythema, -pus"."""
+        p, before, after = self.passage, self.first - 1, self.last + 1
+        signed = p.sign("+").before(self.stop) >= self.start
+        dash = p.sign("-").where
+        leads = dash[before] & (p.tokens.gap[self.first] == NOTHING) & (before > self.start)
+        following = np.minimum(after + 1, p.size - 1)
+        trails = (
+            dash[after] & (after < self.stop) & (p.sign(",;.").where[following] | (following >= self.stop))
+        )
+        return _only(_first(_only(before, leads), _only(after, trails)), signed)
 
     def _queried(self) -> np.ndarray:
         p, first, last = self.passage, self.first, self.last

@@ -17,7 +17,7 @@ from periop.notes.classifier.learners import METHODS
 from periop.notes.classifier.model import NoteClassifier
 from periop.notes.classifier.pipeline import Candidate, Fold, design, draw
 from periop.notes.classifier.tasks import check_task
-from periop.notes.lexicon import TAUGHT_KINDS, Taught
+from periop.notes.lexicon import Taught, site_phrases
 from periop.notes.reader import Languages, Texts, checked
 
 FEWEST_OF_A_CLASS = 10
@@ -54,7 +54,7 @@ def train(
     folds: int = 10,
     seed: int = 0,
 ) -> Training:
-    """Search for the best settings of `method`, or with "best" of every method, then fit them on all texts."""
+    """Find the best settings of `method` ("best": of any method), then fit them on all the texts."""
     check_task(task)
     if method not in (*METHODS, "best"):
         raise InputError(f'There is no classifier "{method}". Choose from: best, {", ".join(METHODS)}.')
@@ -95,11 +95,7 @@ def train(
         fitted.scale,
         best.norm,
         list(SIGNS) if with_findings else [],
-        {
-            kind: dict(phrases)
-            for kind, phrases in (taught or {}).items()
-            if kind in TAUGHT_KINDS and with_findings
-        },
+        site_phrases(taught) if with_findings else {},
         fitted.scorer,
         *_calibration(raw[winner, used], outcome[used]),
     )
