@@ -12,7 +12,14 @@ from periop.reports.sections import Chart
 BLUE, RED, GREEN, AMBER, SKY, PINK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#56b4e9", "#cc79a7"
 GREY, PALE = "#8a949e", "#d5dbe1"
 
-_AXIS = {"automargin": True, "gridcolor": "#e8ecf0", "zerolinecolor": "#c5ccd3", "title": {"standoff": 8}}
+_UNKNOWN = {"color": "#f4f7f9", "pattern": {"shape": "/", "fgcolor": "#c5ccd3", "bgcolor": "#f4f7f9"}}
+_AXIS = {
+    "ticklabelstandoff": 6,
+    "automargin": True,
+    "gridcolor": "#e8ecf0",
+    "zerolinecolor": "#c5ccd3",
+    "title": {"standoff": 8, "font": {"size": 13}},
+}
 _TEMPLATE = {
     "layout": {
         "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#1f2a33"},
@@ -49,7 +56,7 @@ def answer_bars(title: str, answers: Mapping[str, pl.Series], colours: Mapping[s
                 "text": [f"{count:,}" if count else "" for count in counts],
                 "textposition": "inside",
                 "textangle": 0,
-                "marker": {"color": colour, "pattern": {"shape": "/" if answer == "cannot assess" else ""}},
+                "marker": _UNKNOWN if answer == "cannot assess" else {"color": colour},
             }
         )
     layout = {

@@ -62,7 +62,11 @@ def headlines(found: Findings) -> list[tuple[str, str, str]]:
     ).item()
 
     def figure(count: int, unknown: int, total: int) -> str:
-        return "Not known" if unknown == total else f"{count:,}"
+        return (
+            "Not known"
+            if unknown and not count and 2 * unknown > total
+            else f"{count:,}" + " or more" * (10 * unknown > total)
+        )
 
     return [
         (
@@ -110,9 +114,7 @@ def _loaded(found: Findings) -> Section:
         caption = f"problems.csv lists all {len(found.problems):,}, each with its row."
         blocks.append(Listing("Its commonest problems", commonest(found.problems).head(_LISTED), caption))
     if len(found.unknown_terms):
-        caption = (
-            f"The commonest of {len(found.unknown_terms):,}. None was guessed; `periop terms` teaches them."
-        )
+        caption = f"{len(found.unknown_terms):,} in all. None was guessed; `periop terms` teaches them."
         blocks.append(Listing("Words that were not understood", found.unknown_terms.head(_LISTED), caption))
     return Section("What was loaded", blocks)
 

@@ -1,12 +1,13 @@
 """One HTML file that opens with no network."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from periop.reports.charts import figure
 from periop.reports.sections import Chart, Section
@@ -26,6 +27,11 @@ def _cell(value: object) -> str:
     return "" if value is None else str(value)
 
 
+def _prose(text: object) -> Markup:
+    """Escaped text, with `backticks` shown as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
 @cache
 def templates() -> Environment:
     environment = Environment(
@@ -35,7 +41,12 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"cell": _cell, "figure": figure, "kind": lambda block: type(block).__name__}
+    environment.filters |= {
+        "cell": _cell,
+        "prose": _prose,
+        "figure": figure,
+        "kind": lambda block: type(block).__name__,
+    }
     return environment
 
 
