@@ -4,6 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from benchmarks.harness import MissingDataError
@@ -11,10 +12,10 @@ from benchmarks.harness import MissingDataError
 JAR = Path("/usr/share/java/weka.jar")
 
 
-def run(table: Path, *options: str) -> str:
+def run(table: Path, *options: str, learner: str = "trees.J48") -> str:
     if not JAR.exists():
         raise MissingDataError("WEKA is not installed: apt install weka")
-    command = ["java", "-Xmx2g", "-cp", str(JAR), "weka.classifiers.trees.J48", "-t", str(table), *options]
+    command = ["java", "-Xmx2g", "-cp", str(JAR), f"weka.classifiers.{learner}", "-t", str(table), *options]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
@@ -52,3 +53,11 @@ def same_tree(printed: str, text: str) -> bool:
 
 def accuracy(printed: str) -> float:
     return float(re.findall(r"Correctly Classified Instances\s+\S+\s+([\d.]+)", printed)[-1]) / 100
+
+
+def folds(labels: pl.Series, scratch: Path) -> np.ndarray:
+    """The fold that WEKA's ten-fold cross-validation gives each row, read from numbered predictions."""
+    numbered = write_arff(labels.alias("class").to_frame().with_row_index(), scratch)
+    printed = run(numbered, "-x", "10", "-p", "1", learner="rules.ZeroR")
+    places, rows = np.array(re.findall(r"(?m)^\s*(\d+) .*\((\d+)\)\s*$", printed), int).T
+    return (places == 1).cumsum()[rows.argsort()]

@@ -12,6 +12,7 @@ from periop import InputError
 from periop.learn.c45 import C45Classifier
 from periop.learn.ensembles import BaggedC45, BoostedC45
 from periop.learn.resampling import Smote, SmoteC45, SpreadSubsample, SpreadSubsampleC45
+from periop.sources.arff import read_arff
 
 J48 = Path(__file__).parent / "j48"
 
@@ -42,6 +43,15 @@ def test_the_tree_is_j48s(table, name, settings):
 def test_the_probabilities_are_j48s_for_missing_values_too(table):
     expected = np.loadtxt(J48 / "probabilities.csv", delimiter=",")
     assert_allclose(C45Classifier().fit(*table).predict_proba(table[0]), expected, atol=0.00051)
+
+
+@pytest.mark.parametrize(
+    ("name", "leaves"),
+    {"vote": 6, "soybean": 61, "diabetes": 20, "iris": 5, "labor": 3, "weather.numeric": 5}.items(),
+)
+def test_the_classic_tables_give_j48s_leaves(public_data, name, leaves):
+    table = read_arff(public_data("arff") / f"{name}.arff")
+    assert C45Classifier().fit(table[:, :-1], table[:, -1]).n_leaves_ == leaves
 
 
 def test_rules_keep_only_the_tightest_bounds():
