@@ -28,8 +28,8 @@ class TreeClassifier(TableClassifier):
         sizes = self.columns_.sizes
         if sizes.max() > MOST_CATEGORIES:
             raise InputError(
-                f'Column "{self.columns_.names[sizes.argmax()]}" has {sizes.max():,} categories, and C4.5 takes '
-                f"{MOST_CATEGORIES:,}. Group them, or leave the column out."
+                f'Column "{self.columns_.names[sizes.argmax()]}" has {sizes.max():,} categories, and '
+                f"C4.5 takes {MOST_CATEGORIES:,}. Group them, or leave the column out."
             )
         used = weights > 0
         by_column = _by_column(values) if used.all() else _by_column(values.T.compress(used, axis=1).T)
