@@ -7,6 +7,7 @@ import lightgbm
 import numpy as np
 from sklearn.utils import check_random_state
 
+from periop.errors import InputError
 from periop.learn.members import Member, Splits
 from periop.learn.ridge import log_probabilities
 
@@ -46,6 +47,8 @@ class BoostedTrees(Member):
         self.random_state = random_state
 
     def _settings(self, values: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+        if self.leaves == 1 or (self.column_share or 0) > 1 or self.most_rounds < 1:
+            raise InputError("Boosting needs 2 leaves or more, a round, and a column_share of at most 1.")
         rows, width = values.shape
         events, classes = rows - np.bincount(labels).max(), len(self.classes_)
         return {

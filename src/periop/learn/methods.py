@@ -1,8 +1,9 @@
 """Every method that `--method` names, and how its options become an estimator."""
 
+import re
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from inspect import signature
+from inspect import Parameter, formatannotation, signature
 from typing import Any
 
 from periop.errors import InputError
@@ -80,13 +81,17 @@ def _known_name(name: str) -> str:
     raise InputError(f'There is no method called "{name}".{close} The methods are {", ".join(METHODS)}.')
 
 
-def _check_kind(option: str, value: Any, usual: Any) -> None:
+def _check_kind(option: str, value: Any, parameter: Parameter) -> None:
     """A number typed as a word would otherwise fail deep inside a fit."""
-    if isinstance(usual, bool) and not isinstance(value, bool):
+    if parameter.annotation is bool and not isinstance(value, bool):
         raise InputError(f'The option "{option}" is true or false, not {value!r}.')
-    numeric = type(usual) in (int, float) and (option, value) != ("bins", "learn")
-    if numeric and not (type(value) in (int, float) and value >= 0):
-        raise InputError(f'The option "{option}" is a number such as {usual}, not {value!r}.')
+    numeric = re.fullmatch(r"(int|float)( \| None)?", formatannotation(parameter.annotation))
+    if not numeric or (value is None and numeric[2]):
+        return
+    if type(value) not in (int, float if numeric[1] == "float" else int) or not 0 <= value < 1e12:
+        raise InputError(
+            f'The option "{option}" is a number{" with no fraction" * (numeric[1] == "int")}, not {value!r}.'
+        )
 
 
 @dataclass(frozen=True)
@@ -123,7 +128,7 @@ class Method:
         return find("Prepared")(estimator, **steps, random_state=self.seed) if steps else estimator
 
     def _estimator(self, cls: Any, options: dict[str, Any]) -> Any:
-        accepted = {name: each.default for name, each in signature(cls).parameters.items()}
+        accepted = signature(cls).parameters
         inner = {
             key.partition(".")[2]: options.pop(key) for key in list(options) if key.startswith("estimator.")
         }

@@ -169,7 +169,14 @@ def fit_unchecked(dataset: Dataset, method: Method) -> Model:
     features = _without_rare_text(dataset)
     groups = None if dataset.patients is None else dataset.groups
     labels = np.array(_taught_classes(dataset.classes))[dataset.codes]
-    estimator = fitted(method.build(), features, labels, dataset.weights, groups)
+    try:
+        estimator = fitted(method.build(), features, labels, dataset.weights, groups)
+    except (ValueError, TypeError) as error:
+        if isinstance(error, InputError) or not method.options:
+            raise
+        raise InputError(
+            f"{method} cannot be fitted; check its options. {str(error).splitlines()[0]}"
+        ) from error
     counts = np.bincount(dataset.codes, minlength=len(dataset.classes)).tolist()
     return Model(
         estimator,

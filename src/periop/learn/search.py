@@ -38,14 +38,15 @@ _LEAST_PROBABILITY = 1e-4
 
 def _suggested(trial: optuna.Trial, names: Sequence[str], seed: int) -> Method:
     name, options = trial.suggest_categorical("method", names), {}
-    for option, (low, high) in _RANGES.get(name, {}).items():
+    ranges = _RANGES.get(name, {}) if trial.number >= len(names) else {}
+    for option, (low, high) in ranges.items():
         suggest: Callable[..., float] = trial.suggest_int if isinstance(low, int) else trial.suggest_float
         options[option] = suggest(f"{name}.{option}", low, high, log=True)
     return Method(name, options, seed)
 
 
 class BayesianSearch(Wrapper):
-    """A tree-structured Parzen search for the least cross-validated log-loss. Each method is tried first.
+    """A tree-structured Parzen search for the least cross-validated log-loss, from each method's defaults.
 
     No trial starts after `seconds`, or after `trials`; the same data and seed give the same model only when
     `trials` is reached first. `trials_` lists what was tried, and `method_` and `options_` the best.

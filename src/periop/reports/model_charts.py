@@ -1,6 +1,7 @@
 """The plots of a model report."""
 
 from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import polars as pl
 
 from periop import stats
 from periop.learn.evaluation import Evaluation, are_risks
-from periop.reports.charts import BLUE, GREY, PALE, label
+from periop.reports.charts import AMBER, BLUE, GREEN, GREY, PALE, PINK, RED, SKY, label
 from periop.reports.sections import Chart
 
 _MOST_POINTS = 300
+_COLOURS = (BLUE, RED, GREEN, AMBER, SKY, PINK, GREY)
 _REFERENCE = {"type": "scatter", "mode": "lines", "line": {"color": GREY, "dash": "dot", "width": 1}}
 
 
@@ -44,6 +46,12 @@ def _scored(evaluation: Evaluation) -> Iterator[tuple[str, np.ndarray, np.ndarra
         events = codes[rows] == target
         if events.any() and not events.all():
             yield name, events, scores[rows], None if dataset.weights is None else dataset.weights[rows]
+
+
+def _coloured(traces: list[dict[str, Any]], evaluation: Evaluation) -> list[dict[str, Any]]:
+    """A model keeps its colour in a chart that leaves another out."""
+    colours = dict(zip(map(label, evaluation.scores), cycle(_COLOURS))) if evaluation.dataset.binary else {}
+    return [{"marker": {"color": colours[t["name"]]}} | t if t["name"] in colours else t for t in traces]
 
 
 def roc_chart(evaluation: Evaluation) -> Chart:
@@ -91,7 +99,7 @@ def calibration_chart(evaluation: Evaluation) -> Chart:
     caption = (
         "Each point is a tenth of the cases, in order of risk. Above the dotted line, risks are too low."
     )
-    return Chart("Calibration", traces, _axes("Predicted risk", "Observed"), caption)
+    return Chart("Calibration", _coloured(traces, evaluation), _axes("Predicted risk", "Observed"), caption)
 
 
 def decision_chart(evaluation: Evaluation) -> Chart:
@@ -109,7 +117,7 @@ def decision_chart(evaluation: Evaluation) -> Chart:
         "Risk at which you would act", "Net benefit", y_range=[-0.15 * prevalence, 1.05 * prevalence]
     )
     caption = "At the risk where you would act, the model is worth using only if its line is the highest."
-    return Chart("Decision curve", traces, layout, caption)
+    return Chart("Decision curve", _coloured(traces, evaluation), layout, caption)
 
 
 def drivers_chart(drivers: pl.DataFrame) -> Chart:

@@ -25,7 +25,7 @@ __all__ = [
 ]
 
 _MOST_DRIVERS = 15
-_MOST_INPUTS = 100
+_MOST_INPUTS = 40
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ def data_section(dataset: Dataset) -> Section:
             "kind": ["number" if dtype.is_numeric() else "category" for dtype in frame.dtypes],
             "missing": [f"{count / len(dataset):.1%}" for count in gaps],
         }
-    )
-    more = f"The first {_MOST_INPUTS} of {frame.width:,} are shown. " if frame.width > _MOST_INPUTS else ""
+    ).sort(-pl.Series(gaps), maintain_order=True)
+    more = f"The {_MOST_INPUTS} most often missing of {frame.width:,}. " if frame.width > _MOST_INPUTS else ""
     rare = f"A text value that fewer than {LEAST_PER_CATEGORY} patients have counts as missing."
     blocks: list[Block] = [
         Listing("", pl.DataFrame(classes)),

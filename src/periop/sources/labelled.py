@@ -19,6 +19,7 @@ _ANSWERS = {
     **dict.fromkeys(["1", "yes", "y", "true", "t", "sim", "positive"], 1),
     **dict.fromkeys(["0", "no", "n", "false", "f", "não", "nao", "negative"], 0),
 }
+_FEWEST_GUESSED = 20
 _USUAL_SUBGROUPS = ("sex", "gender", "age", "hospital", "specialty")
 
 
@@ -50,7 +51,7 @@ def _labels(table: FlatTable, name: str) -> pl.Series:
     whole = text.cast(pl.Int64, strict=False)
     if (whole.cast(pl.String) == text).fill_null(text.is_null()).all():
         return whole
-    if text.str.contains(r"^-?\d*[.,]\d+$").all() and answers.len() > 10:
+    if text.str.contains(r"^-?\d*[.,]?\d+$").all() and answers.len() > 10:
         raise InputError(f'{table.origin}: "{name}" holds measurements, not classes such as yes and no.')
     return text
 
@@ -108,12 +109,12 @@ def _patients(table: FlatTable, name: str | None, features: pl.DataFrame) -> pl.
         ).to_series()
     # Rows that agree in several fine measurements are copies, and must not test each other.
     if sum(column.dtype.is_float() and column.n_unique() > 50 for column in features) >= 3:
-        copies = features.hash_rows()
-        if repeats := len(copies) - copies.n_unique():
-            table.notices.append(
-                f"{repeats:,} rows repeat another's inputs exactly, and stay together with it."
-            )
-            return features.select(pl.int_range(pl.len()).min().over(features.hash_rows())).to_series()
+        first = (
+            features.to_struct("row").to_frame().with_row_index().select(pl.min("index").over("row"))["index"]
+        )
+        if repeats := len(first) - first.n_unique():
+            table.notices.append(f"{repeats:,} rows repeat another's inputs exactly, and stay with it.")
+            return first
     return None
 
 
@@ -168,9 +169,11 @@ def training_rows(table: FlatTable, outcome: str, roles: Roles | None = None) ->
     labels = _labels(table, outcome)
     features, identifiers = _inputs(table, skipped, keep)
     # With no column named for the patient, any identifier that repeats is the safest guess.
-    patient = patient or next(
-        (name for name in identifiers if table.text(name).drop_nulls().is_duplicated().any()), None
+    distinct = {name: table.text(name).drop_nulls().n_unique() for name in identifiers}
+    repeating = (
+        name for name, count in distinct.items() if _FEWEST_GUESSED <= count < table.text(name).count()
     )
+    patient = patient or next(repeating, None)
     dataset = _dataset(table, outcome, labels, features, patient, roles)
     check_classes(dataset)
     for name, auc in giveaways(dataset).items():
@@ -194,13 +197,12 @@ def evaluation_rows(
     return _dataset(table, outcome, labels, model_inputs(table, model), patient, roles)
 
 
-def predictions(table: FlatTable, model: Model) -> pl.DataFrame:
+def predictions(table: FlatTable, features: pl.DataFrame, model: Model) -> pl.DataFrame:
     """The file's rows in order, with `risk` for two classes and `class` for any but 0 and 1.
 
     Both are empty for a row in which no input is known. A column of the file that already has one of these
     names is kept, as `risk_given` or `class_given`.
     """
-    features = model_inputs(table, model)
     found = model.probabilities(features)
     added = {"risk": pl.Series(found[:, 1])} if len(model.classes) == 2 else {}
     if model.classes != [0, 1]:

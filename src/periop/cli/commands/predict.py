@@ -35,12 +35,15 @@ def predict(
     if stored.kind != "forecast":
         given.only_with("a forecast from the workspace", every=every)
     if table:
+        from periop.reports.models import shift_notices
         from periop.sources.flat import FlatTable
-        from periop.sources.labelled import predictions
+        from periop.sources.labelled import model_inputs, predictions
 
         trained = stored.parts["model"]
         flat = FlatTable(table, trained.inputs, decimal=decimal)
-        rows, notices, simulated = predictions(flat, trained), flat.notices, trained.simulated
+        features, simulated = model_inputs(flat, trained), trained.simulated
+        rows = predictions(flat, features, trained)
+        notices = [*flat.notices, *(notice.text for notice in shift_notices(trained.shift(features)))]
         shown = [*rows.columns[: min(4, flat.cells.width)], *rows.columns[flat.cells.width :][:6]]
     else:
         given.only_with("--table", decimal=decimal)
