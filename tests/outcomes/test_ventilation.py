@@ -69,19 +69,27 @@ def test_doubtful_rows_are_not_read_as_fine(derive):
     }
 
 
-def test_ventilation_after_a_second_operation_belongs_to_it(derive):
+def test_a_return_to_theatre_is_no_intubation_but_long_ventilation_counts_for_both_operations(derive):
     result = derive(
         surgeries="""
         surgery_id | patient_id | incision_time | closure_time
-        first      | p          | 08:00         | 10:00
-        second     | p          | d1 20:00      | d1 22:00
+        long_1     | long       | 08:00         | 10:00
+        long_2     | long       | d1 20:00      | d1 22:00
+        brief_1    | brief      | 08:00         | 10:00
+        brief_2    | brief      | d1 20:00      | d1 22:00
         """,
         therapies="""
-        patient_id | kind        | start_time | end_time
-        p          | ventilation | d1 19:30   | d5 10:00
+        patient_id | kind        | start_time | end_time | planned
+        long       | ventilation | d1 19:30   | d5 10:00 |
+        brief      | ventilation | d1 19:30   | d2 02:00 | no
         """,
     )
-    assert result["respiratory_failure"] == {"first": "no", "second": "yes"}
+    assert result["respiratory_failure"] == {
+        "long_1": "yes",
+        "long_2": "yes",
+        "brief_1": "no",
+        "brief_2": "no",
+    }
 
 
 def test_a_table_of_dialysis_alone_says_nothing_of_ventilation(derive):

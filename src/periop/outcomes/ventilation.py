@@ -36,7 +36,7 @@ def _sure(operated: pl.DataFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
         **{name: pl.first(name) for name in ("from_lo", "from_hi")},
         to_lo=pl.max("to_lo"),
     )
-    own = (pl.col("from_hi") <= pl.col("last_lo")) & (pl.col("to_lo") >= pl.col("start_lo"))
+    own = (pl.col("from_hi") <= pl.col("last")) & (pl.col("to_lo") >= pl.col("start_lo"))
     # The anaesthetic starts before the incision, so with no closure time a later start is postoperative.
     ended = pl.when(pl.col("trip_end").is_not_null() | (pl.col("from_lo") <= pl.col("start_hi"))).then(
         "end_hi"
@@ -46,7 +46,7 @@ def _sure(operated: pl.DataFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
         pl.col("to_lo") >= pl.col("start_hi") - _BEFORE
     )
     return (
-        beside(operated, episodes, "last_lo", "slack", "trip_end")
+        beside(operated, episodes, "last", "slack", "trip_end")
         .group_by("case")
         .agg(ventilation_hours=hours.filter(own).max().clip(0), ventilated_before=before.any())
     )
@@ -66,12 +66,16 @@ def _possible(operated: pl.DataFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
         to_hi=pl.max("to_hi"),
         planned=pl.col("planned").filter(opening).min(),
     )
-    own = (pl.col("from_lo") <= pl.col("last_hi")) & (pl.col("to_hi") >= pl.col("end_lo"))
+    own = (pl.col("from_lo") <= pl.col("last")) & (pl.col("to_hi") >= pl.col("end_lo"))
     long = own & (pl.col("to_hi") - pl.max_horizontal("from_lo", "end_lo") + pl.col("slack") > 48 * HOUR)
     before = (pl.col("from_lo") < pl.col("start_hi") - _ANAESTHETIC) & (
         pl.col("to_hi") >= pl.col("start_lo") - _BEFORE
     )
-    early = own & (pl.col("from_lo") <= pl.col("hour_48_hi"))
+    # As in NSQIP, intubation for a return to theatre does not count.
+    for_theatre = (pl.col("next_lo") - pl.col("from_lo")).is_between(0, _ANAESTHETIC) & pl.col(
+        "next_trip_start_precision"
+    ).ne_missing("day")
+    early = own & (pl.col("from_lo") <= pl.col("hour_48_hi")) & ~for_theatre
     # Leaving theatre on the ventilator is no intubation, but a second episode always is one.
     again = (pl.col("from_hi") > pl.col("end_lo") + _ANAESTHETIC) | (
         pl.col("from_lo") > pl.col("to_hi").filter(own).min()
@@ -82,11 +86,11 @@ def _possible(operated: pl.DataFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
         unplanned
         & ~pl.col("doubtful")
         & (pl.col("from_lo") >= pl.max_horizontal("start_hi", "end_lo"))
-        & (pl.col("from_hi") <= pl.min_horizontal("hour_48_lo", "last_lo"))
+        & (pl.col("from_hi") <= pl.col("hour_48_lo"))
     )
     matters = long | before | unplanned | unstated
     return (
-        beside(operated, episodes, "last_lo", "last_hi", "slack")
+        beside(operated, episodes, "last", "next_lo", "next_trip_start_precision", "slack")
         .sort("from_lo")
         .group_by("case")
         .agg(
@@ -105,13 +109,8 @@ def _possible(operated: pl.DataFrame, rows: pl.LazyFrame) -> pl.LazyFrame:
 def respiratory_failure(records: Records) -> pl.DataFrame:
     """`respiratory_failure`, and the longest postoperative episode in `ventilation_hours`."""
     context, rows = records.context, records.derived(therapies)
-    # Ventilation that starts with a later operation belongs to that one.
-    last = pl.min_horizontal("discharge_hi", "day_30")
-    operated = records.derived(admitted).with_columns(
-        last_lo=pl.min_horizontal(pl.max_horizontal(last, "hour_48_hi"), pl.col("next_lo") - _ANAESTHETIC - 1)
-    )
-    next_dated = pl.col("next_trip_start_precision").eq_missing("day")
-    operated = operated.with_columns(last_hi=pl.col("last_lo") + next_dated.cast(pl.Int64) * DAY)
+    last = pl.max_horizontal(pl.min_horizontal("discharge_hi", "day_30"), "hour_48_hi")
+    operated = records.derived(admitted).with_columns(last=last)
     breathing = rows.filter(_INVASIVE | (pl.col("therapy") == "oxygen"))["patient_id"]
     first, final = context.spans.get("therapies", (None, None))
     covered = (
@@ -120,7 +119,7 @@ def respiratory_failure(records: Records) -> pl.DataFrame:
         else True
     )
     hours, settled = pl.col("ventilation_hours"), ~pl.col("maybe_before")
-    deadline = pl.when("still_in").then("last_hi").otherwise("hour_48_hi")
+    deadline = pl.when("still_in").then("last").otherwise("hour_48_hi")
     return with_facts(operated, _sure(operated, rows.lazy()), _possible(operated, rows.lazy())).select(
         *decide(
             "respiratory_failure",
