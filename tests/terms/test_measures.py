@@ -30,6 +30,8 @@ def read(name, value, unit=None, taught=None):
         ("150037^MDC_PRESS_BLD_ART_ABP_SYS^MDC", 120, "mm[Hg]", "sbp_arterial", 120),
         ("Non Invasive Blood Pressure mean", 70, "mmHg", "map_cuff", 70),
         ("Arterial Blood Pressure mean", 70, "mmHg", "map_arterial", 70),
+        ("ART diastolic", 60, "mmHg", "dbp_arterial", 60),
+        ("Tidal volume", 0.5, None, "tidal_volume", 500),
         ("Mean arterial pressure", 70, None, "map", 70),
         ("Urine output", 0.5, "L", "urine_output", 500),
         ("weight", 100, "[lb_av]", "weight", 45.359237),

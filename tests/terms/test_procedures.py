@@ -134,7 +134,10 @@ def test_a_stated_category_comes_first_and_bare_digits_do_not_overrule_text():
             ],
         ),
         ("dialysis", ["Hemodialysis", "Dialysis - CRRT", "CVVHDF", "Hemodiálise", "Peritoneal dialysis"]),
-        ("other", ["Extubation", "Dialysis Catheter", "CRRT Filter Change", "Last dialysis"]),
+        (
+            "other",
+            ["Extubation", "not ventilated", "Dialysis Catheter", "CRRT Filter Change", "Last dialysis"],
+        ),
         (None, ["protocol 7"]),
     ],
 )

@@ -89,10 +89,11 @@ def _unnamed(text: str) -> Organism:
 
 
 def _clause(text: str) -> list[Organism]:
+    marker, denied = (data("organisms")["patterns"][name] for name in ("marker", "denied"))
+    bare = re.sub(rf"\b(({marker})( \w+)? ({denied})|({denied}) (for|para) ({marker}))\b", "", text)
+    text = bare if _names().find(words(bare)) else text
     # "Gram negative" and "coagulase negative" describe an organism; they do not deny one.
-    text = re.sub(
-        r"\b(gram|coag\w*|lactose|oxidase|catalase|esbl|lactamase|carbapenemase|indole) neg", r"\1neg", text
-    )
+    text = re.sub(r"\b(gram|coag\w*|lactose|oxidase|catalase|indole) neg", r"\1neg", text)
     for result in ("not done", "no growth"):
         if _says(result, text):
             return [Organism(result)]

@@ -65,7 +65,7 @@ def strength(text: str, combination: bool) -> Strength:
         if match["ml"]:
             volume = float((match["volume"] or "1").replace(",", "."))
     amounts = list(dict.fromkeys(amounts))
-    parts = combination and len(amounts) == 2 and re.search(r"[a-z] ?[-/+] ?\d", folded(text))
+    parts = combination and len(amounts) == 2 and re.search(r"\d ?m?g ?[-/+] ?[a-z ]*\d", folded(text))
     total = sum(amounts) if len(amounts) == 1 or parts else None
     return Strength(
         total if volume is None or volume > _SPOONFUL_ML else None,

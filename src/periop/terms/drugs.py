@@ -42,7 +42,7 @@ def _lexicon() -> Phrases[tuple[str, str, str]]:
     source = data("drugs")
     entries = [
         (phrase, (role, "", phrase))
-        for role in ("filler", "not_a_dose", "blinded")
+        for role in ("filler", "not_a_dose", "in_doubt")
         for phrase in listed(source["words"][role])
     ]
     for role, table in (("carrier", "carriers"), ("other", "classes")):
@@ -118,7 +118,7 @@ def built_in(text: str) -> Drug:
     ingredients = tuple(dict.fromkeys(name for r, _, name in found if r == role))
     if agents and "not_a_dose" in roles:
         return Drug("other", classes=("other",))
-    if agents and "blinded" not in roles:
+    if agents and "in_doubt" not in roles:
         return Drug("antibacterial", agents, classes, ingredients, suspect)
     if agents or suspect or not classes or (role == "carrier" and unknown):
         return Drug("unresolved")

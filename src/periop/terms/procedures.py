@@ -18,6 +18,7 @@ _RULES = {name: entry for name, entry in data("procedures").items() if isinstanc
 CATEGORIES: dict[str, str] = {category: _RULES[category]["name"] for category in sorted(_RULES)}
 PROCEDURE_MEANINGS = (*CATEGORIES, "other", "not an operation")
 
+_LONGEST_TEXT = 500
 # Open and endoscopic-through-the-skin approaches, less the placing of lines and feeding tubes.
 _PCS_OPERATION = re.compile(r"(?!0JH.{2}[WX]|0[2-6]H.{2}3)[01X].{3}[04F]|0UT9[78]|0[TV][5BT][0B][78]")
 
@@ -61,7 +62,7 @@ def _by_code(code: str) -> Procedure:
 
 @lru_cache(CACHED)
 def _by_text(text: str) -> Procedure:
-    written, source = plain(text), data("procedures")
+    written, source = plain(text[:_LONGEST_TEXT]), data("procedures")
     # "Colectomy for colonoscopic perforation" and "Washout after hip replacement": the first part was done.
     done = re.split(
         r" (?:for|after|following|post|s p|due to|prior to|apos|pos|por(?! via| video)) ", written

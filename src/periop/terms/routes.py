@@ -1,5 +1,6 @@
 """The route of a dose, from its route column and from the form named in its drug string."""
 
+import re
 from functools import cache, lru_cache
 
 from periop.terms.agents import Agent
@@ -51,8 +52,13 @@ def charted_route(text: str | None) -> str | None:
 @lru_cache(CACHED)
 def route_of(drug: str, charted: str | None) -> str | None:
     """The route class, given the class of the route column. A local form in the string outranks it."""
-    written = words(drug)
-    form = _one_route(set(_phrases("anywhere").find(written)))
+    # Portuguese "pó" is powder, and would fold to "po".
+    written = words(re.sub(r"\bpó\b", "", drug.lower()))
+    found = _phrases("anywhere").find(written)
+    if {charted, *found} & {"intravenous", "intramuscular"}:
+        incidental = listed(data("routes")["incidental"]["words"])
+        found = _phrases("anywhere").find([word for word in written if word not in incidental])
+    form = _one_route(set(found))
     if form in _NOT_SYSTEMIC:
         return form
     if charted is None and form is None and _phrases("doubtful").find(written):
