@@ -39,9 +39,9 @@ class PointsScore(StepwiseLogistic):
             raise InputError("A points score needs at least 2 bands and a unit above 0.")
         values, events, weights = self._training(X, y, sample_weight)
         self._fit_terms(values, events, weights)
-        inputs, cuts, distances = np.flatnonzero(self.support_), [], []
+        inputs, cuts, distances = np.flatnonzero(self.support_).tolist(), [], []
         for source, column in zip(inputs, dense(values[:, inputs]).T, strict=True):
-            starts, typical = self._levels(int(source), column, weights)
+            starts, typical = self._levels(source, column, weights)
             cases = np.full((len(typical) + 1, self.n_features_in_), np.nan)
             cases[:-1, source] = typical
             log_odds = self._log_odds(cases)
@@ -53,7 +53,7 @@ class PointsScore(StepwiseLogistic):
         self.cuts_: list[np.ndarray] = []
         self.points_: list[np.ndarray] = []
         self.levels_: list[list[str]] = []
-        for source, starts, distance in zip(inputs.tolist(), cuts, distances, strict=True):
+        for source, starts, distance in zip(inputs, cuts, distances, strict=True):
             column = dense(values[:, [source]])
             flag = np.isin(column[~np.isnan(column)], [0, 1]).all()
             self._add_to_card(source, starts, np.rint(distance / self.unit_).astype(np.int64), bool(flag))
@@ -133,7 +133,7 @@ class PointsScore(StepwiseLogistic):
                 str(name),
                 *(f"  {level:<{width}} {worth:>4}" for _, level, worth in levels.iter_rows()),
             ]
-        risks = (f"{total:>5}  {risk:6.1%}" for total, risk in self.risk_table().iter_rows())
+        risks = (f"{total:>5}  {_percent(risk):>6}" for total, risk in self.risk_table().iter_rows())
         return "\n".join([*(lines or ["No input earns points."]), "", "Total    Risk", *risks])
 
 
@@ -150,3 +150,8 @@ def _smallest_step(distances: list[np.ndarray]) -> float:
     sizes = np.abs(np.concatenate([[0.0], *own]))
     sizes = sizes[sizes > 1e-9]
     return float(max(sizes.min(), sizes.max() / MOST_POINTS)) if len(sizes) else 1.0
+
+
+def _percent(risk: float) -> str:
+    """Rounding must not print a certainty."""
+    return "<0.1%" if risk < 0.001 else ">99.9%" if risk > 0.999 else f"{risk:.1%}"
