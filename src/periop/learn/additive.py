@@ -14,6 +14,10 @@ from periop.learn.ridge import fit_ridge, log_loss, log_probabilities
 _SHARES = np.array([0.005, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.995])
 _SPREADS = 0.1 * 1.7 ** np.arange(11)
 """Prior standard deviations of the whole log-odds, tried from the least until the loss rises."""
+_USUAL_SPREAD, _SPREAD_DOUBT = 1.4, 0.6
+"""A log-normal prior on that choice. With a dozen events, the folds alone would choose almost at random."""
+_EVENTS_FOR_DETAIL = 50
+"""With fewer, bends and adaptivity fade, and the model nears plain ridge regression."""
 _ROWS_AT_ONCE = 5000
 
 
@@ -44,7 +48,7 @@ class AdditiveLogistic(Member):
         matrix = np.empty((len(values), len(self.terms_)), np.float32, order="F")
         for at in range(0, len(self.terms_), 200):
             matrix[:, at : at + 200] = self._matrix(values, slice(at, at + 200))
-        chosen = self._choose_spread(matrix, labels, weights, splits) if splits else 2.0
+        chosen = self._choose_spread(matrix, labels, weights, splits) if splits else _USUAL_SPREAD
         kept, spread = self._relevance(matrix, labels, weights)
         fitted = fit_ridge(
             matrix[:, kept], labels, weights, len(self.classes_), chosen * spread, tolerance=1e-7
@@ -112,7 +116,9 @@ class AdditiveLogistic(Member):
         evidence = (
             (scores**2 / shares).sum(axis=1) / (mass + 4 * weights[weights > 0].mean()) / (len(shares) - 1)
         )
-        spread = (1 + evidence) ** (self.adaptivity / 2) * np.where(self.bent_, self.bend, 1)
+        counts = np.bincount(labels[weights > 0])
+        trust = min(1, np.sqrt((counts.sum() - counts.max() + 1) / _EVENTS_FOR_DETAIL))
+        spread = (1 + evidence) ** (trust * self.adaptivity / 2) * np.where(self.bent_, trust * self.bend, 1)
         kept = np.sort(np.argsort(-evidence, kind="stable")[: self.most_terms])
         total = np.sqrt(spread[kept] ** 2 @ mass[kept] / weights.sum())
         return kept, spread[kept] / (total or 1)
@@ -140,7 +146,8 @@ class AdditiveLogistic(Member):
         paths = [self._path(matrix, labels, weights, *split) for split in splits]
         for spread, *parts in zip(_SPREADS, *paths, strict=True):
             logs = np.vstack(parts)
-            loss = log_loss(logs, labels[rows], weights[rows])
+            loss = log_loss(logs, labels[rows], weights[rows] / weights[rows].mean())
+            loss += (np.log(spread / _USUAL_SPREAD) / _SPREAD_DOUBT) ** 2 / 2
             if loss >= least:
                 break
             least, chosen, self.held_out_[rows] = loss, spread, logs

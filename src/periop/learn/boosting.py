@@ -55,12 +55,12 @@ class BoostedTrees(Member):
             **(
                 {"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}
             ),
-            "num_leaves": self.leaves or int(np.clip(np.sqrt(events) / 2, 4, 48)),
-            "learning_rate": self.learning_rate or (0.04 if classes == 2 and 1000 < rows < 30_000 else 0.1),
+            "num_leaves": self.leaves or int(np.clip(np.sqrt(events) / 3, 4, 48)),
+            "learning_rate": self.learning_rate or (0.05 if classes == 2 and 1000 < rows < 30_000 else 0.1),
             "feature_fraction": self.column_share or float(np.clip(3 / np.sqrt(width), 0.05, 0.8)),
             "min_data_in_leaf": self.min_cases or int(np.clip(rows // 60, 2, 30)),
             "extra_trees": self.random_cuts,
-            "lambda_l2": float(np.clip(rows / 300, 0.3, 10)),
+            "lambda_l2": float(np.clip(events / 15, 0.5, 40)),
             "max_bin": 63,
             "min_data_in_bin": 1,
             "min_data_per_group": int(np.clip(rows // 60, 2, 50)),
@@ -86,7 +86,7 @@ class BoostedTrees(Member):
         self.rounds_ = min(_ROUNDS_UNTUNED, self.most_rounds)
         if splits:
             stop = lightgbm.early_stopping(
-                int(1.5 / settings["learning_rate"]) + 5, verbose=False, min_delta=1e-5
+                int(2 / settings["learning_rate"]) + 5, verbose=False, min_delta=1e-5
             )
             folds: Any = lightgbm.cv(
                 settings, table, self.most_rounds, splits, callbacks=[stop], return_cvbooster=True

@@ -12,15 +12,17 @@ from periop.learn.members import Member, Splits
 from periop.learn.ridge import log_loss, log_probabilities
 
 _SHARE_SD = 0.2
-"""The prior SD of a candidate's weight about an equal share. Few events then cannot pick a lucky winner."""
-_SLOPE_SD = 0.5
+"""The prior SD of a candidate's weight about its usual share, so that chance cannot pick a winner."""
+_SLOPE_SD = 0.25
+_EVENTS_FOR_TREES = 100
+"""Trees need events: with this many, they usually get half of an equal share, and with few, almost none."""
 _LEAST_WEIGHT = 0.02
 
 
 def blend(logs: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A weight for each candidate's held-out log-probabilities, and a shift for each class.
 
-    They are fitted by likelihood with no constraint on their sum, so the blend is also calibrated.
+    The additive model comes first. The weights need not sum to 1, so the blend is also calibrated.
     """
     count, _, classes = logs.shape
     targets, weights = np.eye(classes)[labels], weights / weights[weights > 0].mean()
@@ -28,16 +30,23 @@ def blend(logs: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[np
     centres = np.average(logs, axis=1, weights=weights)
     centred, level = logs - centres[:, None], centres.mean(axis=0)
 
+    events = len(labels) - np.bincount(labels).max()
+    usual = np.full(count, events**2 / (events**2 + _EVENTS_FOR_TREES**2) / count)
+    usual[0] = 1 - usual[1:].sum()
+
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         shares, shifts = point[:count], point[count:]
         blended = log_softmax(np.tensordot(shares, centred, 1) + level + shifts, axis=1)
         errors = (np.exp(blended) - targets) * weights[:, None]
-        apart, excess = shares - shares.mean(), shares.sum() - 1
+        excess = shares.sum() - 1
+        apart = shares - usual * shares.sum()
         prior = (apart @ apart / _SHARE_SD**2 + excess**2 / _SLOPE_SD**2 + shifts @ shifts / 4) / 2
-        pull = np.tensordot(centred, errors, 2) + apart / _SHARE_SD**2 + excess / _SLOPE_SD**2
+        pull = (
+            np.tensordot(centred, errors, 2) + (apart - apart @ usual) / _SHARE_SD**2 + excess / _SLOPE_SD**2
+        )
         return log_loss(blended, labels, weights) + prior, np.append(pull, errors.sum(axis=0) + shifts / 4)
 
-    start = np.append(np.full(count, 1 / count), np.zeros(classes))
+    start = np.append(usual, np.zeros(classes))
     # The additive model always keeps a little weight, so that the ranking never collapses.
     bounds = [(_LEAST_WEIGHT, None), *[(0, None)] * (count - 1), *[(None, None)] * classes]
     point = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
