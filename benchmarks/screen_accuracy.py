@@ -53,19 +53,20 @@ def measure() -> list[Row]:
     truth = TESTING.truth().filter("period_complete").select("surgery_id", "ssi", "ssi_sources")
     traceless = truth.filter("ssi", pl.col("ssi_sources").list.len() == 0).height
     how = (
-        f"Simulated patients, so this shows only that the parts work together. Models learn from one hospital of "
-        f"{TRAINING.surgeries:,} operations. All are measured on another: {len(truth):,} operations whose period has "
-        f"closed, with {truth['ssi'].sum():,} infections, of which {traceless} left no trace. An operation with no "
-        "score is read last, and tied ones are all read. The papers' methods look at 30 days, and some infections "
-        "come later. The notes search tries 10 candidates on 5 folds. Kinds of false alarm in notes were studied on "
-        "other seeds of the same simulator, whose wording is far less varied than a hospital's."
+        "Simulated patients, so this shows only that the parts work together. Models learn from a hospital "
+        f"of {TRAINING.surgeries:,} operations. All are measured on another: {len(truth):,} operations whose "
+        f"period has closed, with {truth['ssi'].sum():,} infections, of which {traceless} left no trace. An "
+        "operation with no score is read last, and tied ones are all read. The papers' methods look at 30 "
+        "days, and some infections come later. The notes search tries 10 candidates on 5 folds. Kinds of "
+        "false alarm in notes were studied on other seeds of the same simulator, whose wording is far less "
+        "varied than a hospital's."
     )
     with TemporaryDirectory() as folder:
         scores, queue = _scores(Path(folder))
     rows = []
     for name, scored in scores.items():
         cases = truth.join(scored, on="surgery_id").with_columns(pl.col("risk").fill_null(-1))
-        missed = curve(cases["ssi"], cases["risk"])
+        missed, auc = curve(cases["ssi"], cases["risk"]), stats.auc(cases["ssi"], cases["risk"])
         read, aimed = charts_to_find(missed), name in ("queue without labels", "learned queue")
         rows.append(
             Row(
@@ -73,7 +74,7 @@ def measure() -> list[Row]:
                 f"Charts read for 95% of infections (simulated): {name}",
                 f"{read:.1%}",
                 "40 to 55% in the records paper, on real patients",
-                f"{charts_to_find(missed, 0.9):.1%} for 90%; AUROC {stats.auc(cases['ssi'], cases['risk']):.3f}",
+                f"{charts_to_find(missed, 0.9):.1%} for 90%; AUROC {auc:.3f}",
                 f"{TARGET:.0%}" if aimed else "",
                 read <= TARGET if aimed else None,
                 how,
@@ -83,4 +84,7 @@ def measure() -> list[Row]:
     found = stats.confusion(flags["ssi"], flags["review"] == "flagged")
     result = f"{1 / found.ppv:.1f} charts for each infection"
     ours = f"{found.flagged:.1%} of charts, {found.sensitivity:.1%} of infections"
-    return [*rows, Row("accuracy", "Flags of the queue without labels (simulated)", ours, "", result, "", None, how)]
+    return [
+        *rows,
+        Row("accuracy", "Flags of the queue without labels (simulated)", ours, "", result, "", None, how),
+    ]

@@ -149,7 +149,7 @@ def test_a_model_trained_on_every_case_is_not_evaluated_on_them(site):
     ("method", "phrase"), [("notes", "soak|gauz|malodor"), ("operative-note", "difficult")]
 )
 def test_each_task_of_the_notes_method_reads_its_own_notes(site, other_site, method, phrase):
-    findings = site.train_screen(method=Method(method, {"candidates": 2, "folds": 2}))
+    findings = site.train_screen(method=Method(method, {"candidates": 2, "folds": 3}))
     model = parse_model(dump_model(findings.model))
     top = site.predict_screen(model).sort("risk").row(-1, named=True)
     assert auc(findings) == 1 and re.search(phrase, top["reasons"])

@@ -39,6 +39,25 @@ def test_a_wound_infection_code_flags_however_it_is_written(screen):
     assert "began before this operation" in result["evidence"]["spanning"]
 
 
+def test_a_code_dated_at_admission_or_discharge_spans_that_admission(screen):
+    result = screen(
+        surgeries=colons("admitted", "discharged", "clinic"),
+        stays="""
+        surgery_id | start_time | end_time
+        admitted   | d-2        | d9
+        discharged | d20        | d40
+        clinic     | d20        | d25
+        """,
+        codes="""
+        surgery_id | time | code
+        admitted   | d-2  | T81.4
+        discharged | d40  | T81.4
+        clinic     | d40  | T81.4
+        """,
+    )
+    assert flagged(result) == {"admitted", "discharged"}
+
+
 def test_only_growth_from_the_surgical_site_flags(screen):
     result = screen(
         surgeries=colons(
@@ -119,7 +138,11 @@ def test_a_urinary_infection_explains_antibiotics_and_readmission(screen):
         unexplained | d9         | d12
         urinary     | d9         | d12
         """,
-        medications="surgery_id | time | drug\nunexplained | d9 | Cipro\nurinary | d9 | Cipro",
+        medications="""
+        surgery_id  | time | drug
+        unexplained | d9   | Cipro
+        urinary     | d9   | Cipro
+        """,
         cultures="surgery_id | time | specimen | organism\nurinary | d9 | urine | E. coli",
     )
     assert flagged(result) == {"unexplained"}

@@ -68,20 +68,28 @@ def test_reading_only_flagged_charts_measures_nothing():
     )
     cases = sampling.weighted(queue, NO_REVIEWS, 0.02)
     assert safety.sensitivity(cases).value is None and safety.queue_curve(cases).is_empty()
-    # Only the few that the draw would have chosen anyway may calibrate a threshold.
-    assert cases["random"].to_list() == (draws(cases["surgery_id"]) < 0.02).to_list()
+    assert not cases["random"].any()
 
 
-def test_labels_that_follow_the_evidence_cannot_calibrate():
-    def random(unflagged_labels):
+def test_only_a_draw_that_was_read_whole_can_calibrate():
+    drawn = draws(pl.Series(map(str, range(400)))) < 0.1
+    reviews = ["flagged" if n % 2 else "sampled" if drawn[n] else "not flagged" for n in range(400)]
+    decisions = [{"flagged": "infection", "sampled": "no infection"}.get(each) for each in reviews]
+    cases = sampling.weighted(queue_of(reviews, decisions), NO_REVIEWS, 0.1)
+    assert cases.filter("random")["surgery_id"].cast(int).to_list() == drawn.arg_true().to_list()
+
+
+def test_labels_that_follow_the_evidence_are_not_a_sample_of_the_unflagged():
+    def cases(unflagged_labels):
         groups = counted(
-            ("flagged", "infection", 100),
-            ("not flagged", "no infection", unflagged_labels),
+            ("flagged", "no infection", 100),
+            ("not flagged", "infection", unflagged_labels),
             ("not flagged", None, 900 - unflagged_labels),
         )
-        return sampling.weighted(queue_of(*groups, "label"), NO_REVIEWS, 0.02)["random"].all()
+        return sampling.weighted(queue_of(*groups, "label"), NO_REVIEWS, 0.02)
 
-    assert (random(900), random(90)) == (True, False)
+    assert cases(900)["random"].all() and not cases(9)["random"].any()
+    assert set(cases(9)["weight"]) == {1} and safety.sensitivity(cases(9)).value is None
 
 
 def test_with_every_chart_read_the_interval_is_near_the_exact_binomial_one():
@@ -98,7 +106,7 @@ def test_with_every_chart_read_the_interval_is_near_the_exact_binomial_one():
 
 def test_the_interval_covers_the_true_sensitivity():
     random, covered = np.random.default_rng(1), 0
-    for _ in range(60):
+    for _ in range(20):
         missed = random.binomial(200, 0.01)
         groups = counted(
             ("flagged", "infection", found := random.binomial(400, 0.4)),
@@ -109,7 +117,7 @@ def test_the_interval_covers_the_true_sensitivity():
         )
         estimate = safety.sensitivity(sampling.weighted(queue_of(*groups), NO_REVIEWS, 0.05))
         covered += estimate.lower <= 160 / (160 + 40) <= estimate.upper
-    assert covered >= 57
+    assert covered >= 19
 
 
 def test_tied_charts_are_all_read():

@@ -83,7 +83,10 @@ def decisions(queue: pl.DataFrame, reviews: pl.DataFrame, definition: Definition
     last = pl.when(pl.col("depth") == DEPTHS[0]).then("superficial_end").otherwise("period_end")
     outside = ((date < pl.col("operation_date")) | (date > last)).fill_null(False)
     records = queue.select(
-        record="surgery_id", record_trip="trip", record_category="category", record_site="site"
+        record="surgery_id",
+        record_trip="trip",
+        record_category="category",
+        record_site=pl.coalesce("site", pl.min("site").over("trip")),
     )
     depth = pl.col("depth").replace_strict(DEPTHS, range(len(DEPTHS)), default=-1)
     priority = pl.col("record_category").replace_strict(

@@ -100,7 +100,7 @@ def periods(records: Records, definition: Definition) -> pl.DataFrame:
         .with_columns(period_end=pl.min_horizontal("planned_end", "ended_on", died))
         .with_columns(
             superficial_end=pl.min_horizontal(last_day(definition.superficial_days), "period_end"),
-            is_open=pl.col("period_end") > today,
+            is_open=(pl.col("period_end") >= today) & (pl.col("period_end") == pl.col("planned_end")),
         )
         .collect()
     )

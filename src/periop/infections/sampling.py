@@ -71,9 +71,13 @@ def weighted(queue: pl.DataFrame, reviews: pl.DataFrame, sample: float) -> pl.Da
     rows = rows.with_columns(draws(rows["surgery_id"]), in_era=_label_era(rows))
     in_era, decided, drawn = pl.col("in_era"), pl.col("infection").is_not_null(), pl.col("draw") < sample
     selective = _selective(rows.filter(in_era))
-    by_label = in_era & ~from_review
-    by_review = ~in_era & from_review & (pl.col("flagged") | (screened == Review.SAMPLED.value))
-    representative = decided & (by_label | by_review).fill_null(False)
+    by_label = in_era & ~from_review & (not selective)
+    in_queue = pl.col("flagged") | (screened == Review.SAMPLED.value)
+    by_queue = in_queue & pl.when(in_era).then(selective).otherwise(from_review)
+    representative = decided & (by_label | by_queue).fill_null(False)
+    # The draw is a random sample only in a month where none of it was passed over.
+    passed_over = drawn & pl.col("decision").is_null() & (pl.col("stratum") != UNASSESSED)
+    whole_draw = drawn & ~passed_over.any().over(pl.col("operation_date").dt.month_start())
     reviewed_dates = pl.when(representative & ~in_era).then("operation_date")
     # Months that nobody has begun to read are no part of the population.
     begun = in_era | pl.col("operation_date").is_between(
@@ -86,7 +90,7 @@ def weighted(queue: pl.DataFrame, reviews: pl.DataFrame, sample: float) -> pl.Da
             weight=pl.when("representative")
             .then(pl.sum("in_population").over(group) / pl.sum("representative").over(group))
             .otherwise(1.0),
-            random=pl.when(from_review).then(drawn).otherwise(not selective),
+            random=pl.when(from_review | selective).then(whole_draw).otherwise(True),
             stratum=pl.when("representative").then("stratum").otherwise(pl.lit(ALONE)),
             assessed=pl.col("stratum") != UNASSESSED,
         )

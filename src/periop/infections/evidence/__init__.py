@@ -6,6 +6,7 @@ from periop.infections.evidence import antibiotics, codes, cultures, measurement
 from periop.infections.watch import Watch
 
 _SOURCES = (codes, cultures, antibiotics, orders, returns, measurements, notes)
+_OF_NOTES = {"denied": pl.Boolean, "note": pl.UInt32, "start": pl.Int64, "end": pl.Int64}
 
 
 def evidence(watch: Watch) -> pl.DataFrame:
@@ -14,7 +15,8 @@ def evidence(watch: Watch) -> pl.DataFrame:
     `layer` is the depth that the record names. A finding in a note has `note`, `start` and `end`;
     if the note denies it, it is `denied` and worth nothing.
     """
-    found = pl.concat([rows for source in _SOURCES for rows in source.evidence(watch)], how="diagonal")
+    parts = [rows for source in _SOURCES for rows in source.evidence(watch)]
+    found = pl.concat([*parts, pl.LazyFrame(schema=_OF_NOTES)], how="diagonal_relaxed")
     denied = pl.col("denied").fill_null(False)
     return (
         found.join(watch.triggers.table().lazy(), on="kind")

@@ -3,13 +3,38 @@
 import polars as pl
 
 from periop import terms
+from periop.infections.admissions import admissions
 from periop.infections.evidence.rows import as_evidence, first_of
 from periop.infections.watch import Watch
+from periop.records.schema import PRECISION
 from periop.timeline import day_number, shown
+
+_TIMES = ("time", "time_precision", "end_time", "end_time_precision")
 
 
 def is_infection_code() -> pl.Expr:
     return terms.in_code_list("wound_infection") | terms.in_code_list("implant_infection")
+
+
+def _with_admissions(watch: Watch, codes: pl.DataFrame) -> pl.DataFrame:
+    """A wound-infection code with no end, dated on a day of admission or discharge, spans that admission."""
+    lone = ((pl.col("group") == "infection") & pl.col("end_time").is_null()).fill_null(False)
+    day = pl.col("time").dt.date()
+    undated = codes.filter(lone).with_row_index("row")
+    spans = (
+        undated.join(watch.records.derived(admissions).drop_nulls("discharged"), on="patient_id")
+        .filter((day == pl.col("admitted").dt.date()) | (day == pl.col("discharged").dt.date()))
+        .sort("admitted")
+        .unique("row", keep="first")
+        .select(
+            "row",
+            time="admitted",
+            time_precision="admitted_precision",
+            end_time="discharged",
+            end_time_precision=pl.lit("day", PRECISION),
+        )
+    )
+    return pl.concat([codes.filter(~lone), undated.update(spans, on="row").drop("row")])
 
 
 def coded(watch: Watch) -> pl.DataFrame:
@@ -30,10 +55,9 @@ def coded(watch: Watch) -> pl.DataFrame:
             (is_infection_code(), "infection"), *((listed(name), name) for name in watch.triggers.codes)
         ),
     )
-    return (
-        watch.during(rows.drop("record_id", "reported_time", "reported_time_precision"), until="end_time")
-        .join(resolved, on=names, nulls_equal=True)
-        .with_columns(end_day=day_number(pl.coalesce("end_time", "time")))
+    read = rows.select("patient_id", *_TIMES, "source", *names).join(resolved, on=names, nulls_equal=True)
+    return watch.during(_with_admissions(watch, read), until="end_time").with_columns(
+        end_day=day_number(pl.coalesce("end_time", "time"))
     )
 
 

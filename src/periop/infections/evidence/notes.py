@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from periop import notes
+import periop
 from periop.infections.evidence.rows import as_evidence, first_of
 from periop.infections.watch import Watch
 
@@ -53,7 +53,7 @@ def findings(watch: Watch) -> pl.DataFrame:
         .join(watch.view(written), on="note", how="semi")
         .sort("patient_id", "time", "text")
     )
-    found = notes.find_all(
+    found = periop.notes.find_all(
         read["text"],
         read["language"].fill_null(context.language),
         taught=context.taught,
@@ -67,7 +67,7 @@ def _kind(watch: Watch) -> pl.Expr:
     concept, site = pl.col("concept"), pl.col("site")
     of_this_patient = ~pl.col("hypothetical") & ~pl.col("other_person")
     away = site.is_in(["elsewhere", "excluded"])
-    affirmed, at_surgery = pl.col("affirmed"), concept.is_in(list(notes.PATOS_CONCEPTS))
+    affirmed, at_surgery = pl.col("affirmed"), concept.is_in(list(periop.notes.PATOS_CONCEPTS))
     # The abscess that led to surgery is named again in each note of the first week.
     known_before = (affirmed & ~pl.col("after") & ~away).any().over("surgery_id", "concept")
     recalled = known_before & (site != "wound") & (pl.col("day") <= _RECALLED_TO_DAY)
@@ -100,10 +100,14 @@ def _kind(watch: Watch) -> pl.Expr:
 def _readable(sentences: pl.Series) -> pl.Series:
     marked_up = sentences.str.contains(r"[<&\\{]").arg_true()
     plain = sentences.str.replace_all(r"\s+", " ").str.strip_chars()
-    return plain.scatter(marked_up, pl.Series(map(notes.shown, sentences.gather(marked_up)), dtype=pl.String))
+    return plain.scatter(
+        marked_up, pl.Series(map(periop.notes.shown, sentences.gather(marked_up)), dtype=pl.String)
+    )
 
 
 def evidence(watch: Watch) -> list[pl.LazyFrame]:
+    if watch.records["notes"].is_empty():
+        return []  # and the reader, which is slow to load, is never imported
     rows = (
         watch.view(written)
         .lazy()

@@ -57,7 +57,11 @@ def _stays(watch: Watch) -> list[pl.LazyFrame]:
     admitted = watch.records.derived(admissions).rename(
         {"admitted": "time", "admitted_precision": "time_precision"}
     )
-    readmitted = watch.during(admitted).filter(pl.col("day") >= 1)
+    readmitted = watch.during(admitted, "discharge_time", "outpatient").filter(
+        # A bed found just after midnight, for a patient from theatre, is the first admission.
+        pl.col("day")
+        >= pl.when(pl.col("discharge_time").is_not_null() | pl.col("outpatient")).then(1).otherwise(2)
+    )
     days = pl.format("{} days", day_number("discharged", "time"))
     visits = watch.records["stays"].filter(pl.col("kind") == "emergency")
     visited = watch.during(
