@@ -22,6 +22,7 @@ def test_prophylaxis_ends_within_a_day_of_closure(audit):
     days       |              | {FIRST}; {daily("cefazolin 2 g", 0, 3)}                | no        | B      | 3            | SP3
     wrong      |              | 07:40 ceftriaxone 2 g                                  | yes       | C      | 0            |
     both       |              | 07:40 ceftriaxone 2 g; d1 18:00 ceftriaxone 2 g        | no        | D      | 1            |
+    pause      |              | {FIRST}; d3 18:00 cefazolin 2 g for prophylaxis        | no        | B      | 1            |
     one row    |              | {FIRST}; 16:00 cefazolin 2 g until d3 08:00            | no        | B      | 2            |
     infusion   |              | {FIRST}; d1 09:45 cefazolin 2 g until d1 10:15         | yes       | A      |              |
     held       |              | {DAY}; d1 16:00 cefazolin 2 g held                     | yes       | A      |              |
@@ -62,6 +63,8 @@ def test_tablets_on_discharge_are_prophylaxis(audit):
         no end   | {FIRST}; 15:00 {tablets} ordered                            | ?         |
         switched | {DAY}; {daily(tablets, 1, 4)}                               | no        | duration: prolonged
         bladder  | {DAY}; d2 11:00 {tablets} ordered until d7 for UTI          | yes       |
+        stated   | {DAY}; d12 11:00 {tablets} ordered until d17 for prophylaxis | no       |
+        infected | {DAY}; d12 11:00 {tablets} ordered until d19                | yes       |
         day 6    | {DAY}; d6 11:00 {tablets} ordered until d12                 | ?         |
         """,
         stays="""
@@ -69,6 +72,8 @@ def test_tablets_on_discharge_are_prophylaxis(audit):
         home       | 06:00      | 16:00
         day 2      | 06:00      | d2 12:00
         bladder    | 06:00      | d2 12:00
+        stated     | 06:00      | d12 12:00
+        infected   | 06:00      | d2 12:00
         day 6      | 06:00      | d6 12:00
         """,
     )

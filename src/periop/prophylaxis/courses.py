@@ -185,7 +185,7 @@ def _courses(records: Records, rows: pl.DataFrame) -> pl.LazyFrame:
         .group_by("course")
         .agg(
             pl.first("case", "patient_id", "purpose", "oral", "listed", "narrow"),
-            pl.first("closed", "previous_trip_end", "any_infection"),
+            pl.first("closed", "discharge", "previous_trip_end", "any_infection"),
             pl.min("early", "late", "early_after", "late_after"),
             pl.max("late_last", "last", "sure_last", "take_home"),
             pl.sum("doses_before"),
@@ -232,11 +232,13 @@ def _course_roles(courses: pl.LazyFrame) -> pl.LazyFrame:
 
     usual = c("listed") | c("narrow")
     surely = pl.when("take_home").then(3 * DAY).when(usual).then(2 * DAY).when("oral").then(DAY)
-    perhaps = pl.when("take_home").then(7 * DAY).when(usual | c("oral")).then(3 * DAY).otherwise(2 * DAY)
+    at_discharge = c("take_home") & c("discharge").is_not_null() & ~c("suspect")
+    perhaps = pl.when(at_discharge).then(30 * DAY).when(usual | c("oral")).then(3 * DAY).otherwise(2 * DAY)
     continues = (c("sure_gap") <= surely).fill_null(False) & ~c("suspect")
     later = _first_fitting(
         [
-            (stated & (c("gap") <= 7 * DAY), PROPHYLAXIS, True),
+            # Long afterwards, stated prophylaxis is for a procedure that the records lack.
+            (stated & ((c("gap") <= 7 * DAY) | c("take_home")), PROPHYLAXIS, True),
             (~c("grew") & (c("gap") <= perhaps), PROPHYLAXIS, continues),
             (pl.lit(True), LATER, True),
         ]

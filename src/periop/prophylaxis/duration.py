@@ -10,6 +10,7 @@ from periop.timeline import latest, shown
 
 # A course that goes on shows its next dose within this time.
 _NEXT_DOSE = 12 * HOUR
+_MOST_DAYS = 90
 
 c = pl.col
 
@@ -126,7 +127,17 @@ def duration(context: Context) -> list[pl.Expr]:
     )
 
 
-def excess_days() -> pl.Expr:
-    """Days, or parts of a day, of prophylaxis beyond the limit. Null where duration was not judged."""
-    days = ((c("until") - c("limit_most")) / DAY).ceil().cast(pl.Int32)
-    return pl.when(c("duration") == NOT_MET).then(days).when(c("duration") == MET).then(0)
+def excess_days(doses: pl.LazyFrame, cases: pl.LazyFrame) -> pl.LazyFrame:
+    """For each case, how many of the 24-hour periods after its limit had prophylaxis in them."""
+    first, last = (
+        ((c(end) - c("limit_most")) / DAY).ceil().cast(pl.Int32) for end in ("early_after", "least_until")
+    )
+    return (
+        doses.filter(c("role") == PROPHYLAXIS, "sure")
+        .join(cases.select("case", "limit_most"), on="case")
+        .filter(c("least_until") > c("limit_most"))
+        .select("case", day=pl.int_ranges(first.clip(1), last.clip(upper_bound=_MOST_DAYS) + 1))
+        .explode("day", empty_as_null=False)
+        .group_by("case")
+        .agg(excess_days=c("day").n_unique().cast(pl.Int32))
+    )

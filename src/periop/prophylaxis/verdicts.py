@@ -262,6 +262,10 @@ def audited(records: Records, operated: pl.DataFrame, guideline: Guideline) -> A
             *_indication(), *_qualified(guideline), *duration.duration(records.context), treatment=treatment
         )
         .with_columns(_as_treatment())
-        .with_columns(excess_days=duration.excess_days(), guideline=pl.lit(guideline.name))
+        .join(duration.excess_days(doses.lazy(), trips.lazy()), on="case", how="left")
+        .with_columns(
+            excess_days=pl.when(c("duration").is_in([MET, NOT_MET])).then(c("excess_days").fill_null(0)),
+            guideline=pl.lit(guideline.name),
+        )
     )
     return Audited(verdicts.collect(), agents, doses)

@@ -242,7 +242,7 @@ def sections(audit: pl.DataFrame, context: Context | None = None) -> list[Sectio
                 Listing(
                     "Excess antibiotic days",
                     excess.head(_MOST_GROUPS),
-                    "Days, or parts of a day, from the limit to the last dose.",
+                    "Each 24 hours after the limit that had any prophylaxis is one day.",
                 ),
                 *_today(audit, context),
             ]
