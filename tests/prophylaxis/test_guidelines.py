@@ -1,4 +1,5 @@
 """Guideline files: the checker, overriding, and dates."""
+# ruff: noqa: E501
 
 import re
 from datetime import date
@@ -40,7 +41,7 @@ TWO_YEARS = {
         ('[drugs.cefo]\ndose = "2 g"', 'line 3: "cefo" is not one antibacterial'),
         ('[drugs.cefoxitin]\nheavy_dose = "3 g"', "line 3: .*go together"),
         (
-            '[procedures.hernia]\nagents = [\n"cefazolin",\n"cefazzolinn",\n]',
+            '[procedures.hernia]\nagents = [\n"cefazolin",\n"cefzolin",\n]',
             "line 6: .*did you mean cefazolin",
         ),
         ('[procedures.hernia]\nagents = ["cefazolin 1 g"]', "line 4: .*has a dose"),

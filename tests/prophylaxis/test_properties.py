@@ -26,6 +26,7 @@ def random_tables(seed, patients=500, prefix="p"):
             surgeries.append(
                 {
                     "surgery_id": f"{patient}-{visit}",
+                    "trip_id": f"{patient}-{visit}",
                     "patient_id": patient,
                     "category": rng.choice(["HPRO", "COLO", "THYR", "CHOL", "CSEC", "XLAP"]),
                     "incision_time": incision,
@@ -137,4 +138,4 @@ def test_missing_data_never_turns_a_fault_into_a_pass(audited, tables, clean, ta
     assert len(both) == len(clean)
     for element in VERDICTS[2:]:
         turned = both.filter(pl.col(element) == "not met", pl.col(f"{element}_thinned") == "met")
-        assert turned.select("surgery_id", "reasons", "reasons_thinned").rows()[:1] == [], element
+        assert turned.is_empty(), (element, *turned.select("surgery_id", "reasons", "reasons_thinned").row(0))

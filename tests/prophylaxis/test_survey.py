@@ -1,4 +1,5 @@
 """Survey mode, against Tables 2 to 4 of the study of prophylaxis audit."""
+# ruff: noqa: E501
 
 import csv
 

@@ -13,21 +13,17 @@ from periop.timeline import latest, operations
 DIRTY = 4
 # In a table with fewer rows, days can pass between two, so the last does not show where it was cut.
 _DENSE_ROWS = 1000
-_TRIP = (
-    "patient_id",
-    "trip",
-    "trip_start",
-    "trip_start_precision",
-    "trip_end",
-    "trip_end_precision",
-    "death_time",
+TIMES = tuple(
+    f"{time}{part}"
+    for time in ("trip_start", "trip_end", "previous_trip_start", "previous_trip_end", "next_trip_start")
+    for part in ("", "_precision")
 )
-_NEIGHBOURS = ("previous_trip_start", "previous_trip_end", "next_trip_start", "next_trip_start_precision")
+_TRIP = ("patient_id", "trip", "death_time", *TIMES)
 
 
 def procedures(records: Records) -> pl.DataFrame:
     """Each operation with its category and `case`. Facts that were left empty are read from its text."""
-    rows = operations(records).select(*dict.fromkeys([*TABLES["surgeries"].names, *_TRIP, *_NEIGHBOURS]))
+    rows = operations(records).select(*dict.fromkeys([*TABLES["surgeries"].names, *_TRIP]))
     text, words = pl.col("procedure"), vocabulary()["procedure"]
     affirmed = text.str.replace_all(rf"(?i)\b(?:{'|'.join(words['not_dirty'])})", "")
     usual = (
@@ -80,7 +76,7 @@ def cases(records: Records, operated: pl.DataFrame, guideline: Guideline) -> pl.
         )
         .group_by("case")
         .agg(
-            pl.first(*_TRIP, *_NEIGHBOURS),
+            pl.first(*_TRIP),
             pl.max("age", "weight_kg", "height_cm", "blood_loss_ml", "wound_class", "usual_wound_class"),
             pl.max("sex", "lacks", "names_infection"),
             rule=pl.col("rule").str.join(AND),
@@ -106,6 +102,9 @@ def cases(records: Records, operated: pl.DataFrame, guideline: Guideline) -> pl.
             weight_kg=pl.coalesce("weight_kg", pl.when(pl.col("age") >= 2).then("last_weight")),
             renal_failure=patients.renal_failure(records, trips),
             allergies_known=records.has("allergies"),
+            previous_end=pl.coalesce(
+                latest("previous_trip_end"), latest("previous_trip_start") + pl.duration(days=1)
+            ),
             reached=reached,
             records_end=records_end,
             theatre_covered=witnessed if stated is None else reached & stated,

@@ -9,6 +9,7 @@ import polars as pl
 
 from periop import terms
 from periop.prophylaxis import patients
+from periop.prophylaxis.cases import TIMES
 from periop.prophylaxis.guideline import Guideline
 from periop.prophylaxis.vocabulary import first_said, says, vocabulary
 from periop.records import Context, Records
@@ -22,10 +23,7 @@ _LONGEST_INFUSION = 6 * HOUR
 _COURSE_GAP = 2 * DAY
 
 PROPHYLAXIS, RUNNING, EARLIER, LATER = "prophylaxis", "running course", "earlier course", "later course"
-_CASE = (
-    "case", "patient_id", "trip_start", "trip_start_precision", "trip_end", "trip_end_precision", "discharge",
-    "previous_trip_start", "previous_trip_end", "next_trip_start", "next_trip_start_precision",
-)  # fmt: skip
+_CASE = ("case", "patient_id", "discharge", "previous_end", *TIMES)
 _DRUG = (
     "patient_id", "time", "time_precision", "end_time", "end_time_precision", "drug", "agent", "drug_class",
     "dose_mg", "dose_mg_per_kg", "route", "route_class", "systemic", "status", "indication", "copy",
@@ -60,6 +58,7 @@ def antibacterials(records: Records) -> pl.DataFrame:
     lasting = (latest("end_time") - c("time")).dt.total_minutes() > _LONGEST_INFUSION
     return rows.join(purposes, on="indication", how="left").with_columns(
         lasting=lasting.fill_null(False),
+        narrow=c("drug_class").is_in(["cephalosporin-1", "cephalosporin-2"]).fill_null(False),
         oral=(c("route_class") == "oral").fill_null(False),
         last=pl.when(lasting).then("end_time").otherwise("time"),
         last_precision=pl.when(lasting).then("end_time_precision").otherwise("time_precision"),
@@ -90,24 +89,45 @@ def _timed(rows: pl.LazyFrame, context: Context) -> pl.LazyFrame:
     )
 
 
+def _neighbours(lead: pl.Expr) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
+    """Whether a row is surely the previous operation's, surely the next one's, or perhaps either's.
+
+    An operation owns the `lead` before its incision, and otherwise a day on each side of it.
+    """
+    day = pl.duration(days=1)
+    after = c("late_after") > 0
+    is_next = (c("time") >= latest("next_trip_start") - lead) & after
+    maybe_next = (latest("time") >= c("next_trip_start") - lead) & after
+    least_end = pl.coalesce("previous_trip_end", "previous_trip_start")
+    prophylactic = c("purpose").ne_missing("treatment")
+    is_previous = (
+        (c("last") >= latest("previous_trip_start") - day)
+        & (latest("last") <= least_end + day)
+        & ((latest("time") < c("trip_start") - lead) | (latest("time") <= least_end))
+    )
+    maybe_previous = (
+        (latest("last") >= c("previous_trip_start") - day)
+        & (c("last") <= c("previous_end") + day)
+        & (c("time") < latest("trip_start") - lead)
+    )
+    # An operation with only a date may have come before or after another on that date.
+    unordered = (latest("previous_trip_start") >= c("trip_start")) | (
+        c("next_trip_start") <= latest("trip_start")
+    )
+    unordered = unordered.fill_null(False)
+    disputed = ((maybe_previous & prophylactic) | maybe_next).fill_null(False) | unordered
+    return is_previous & prophylactic & ~unordered, is_next & ~unordered, disputed
+
+
 def _apart(rows: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
     """Gives a `role` to rows that are in none of this operation's courses. `counts` marks the evidence."""
     windows = {agent: guideline.minutes_before(agent) for agent in guideline.drugs}
-    window = c("agent").replace_strict(
-        windows, default=guideline.timing.minutes_before, return_dtype=pl.Float64
+    usual = guideline.timing.minutes_before
+    window = c("agent").replace_strict(windows, default=usual, return_dtype=pl.Float64)
+    is_previous, is_next, disputed = _neighbours(
+        pl.duration(minutes=int(max(2 * HOUR, usual, *windows.values())))
     )
-    lead, day = (
-        pl.duration(minutes=int(max(2 * HOUR, *windows.values(), guideline.timing.minutes_before))),
-        pl.duration(days=1),
-    )
-    is_next = (c("time") >= latest("next_trip_start") - lead) & (c("late_after") > 0)
-    maybe_next = (latest("time") >= c("next_trip_start") - lead) & (c("late_after") > 0)
-    previous_end = pl.coalesce("previous_trip_end", c("previous_trip_start") + day)
-    is_previous = (
-        c("last").is_between(c("previous_trip_start") - day, previous_end + day)
-        & ((latest("time") < c("trip_start") - lead) | (c("time") <= c("previous_trip_end")))
-        & (c("purpose") != "treatment").fill_null(True)
-    )
+    day = pl.duration(days=1)
     preparation = (
         c("oral") & c("preparation").list.contains(c("agent")) & (c("early") < 0) & (c("late") > -2 * DAY)
     )
@@ -133,7 +153,7 @@ def _apart(rows: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
             sure=c("agent").is_not_null()
             & c("systemic").is_not_null()
             & (~ordered | c("take_home"))
-            & ~maybe_next.fill_null(False),
+            & ~disputed,
             listed=c("listed").list.contains(c("agent")).fill_null(False),
             related=(c("treats").list.set_intersection("categories").list.len() > 0)
             | c("treats").list.contains("any"),
@@ -145,7 +165,9 @@ def _apart(rows: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
 def _numbered(rows: pl.LazyFrame) -> pl.LazyFrame:
     """A course is one agent by one route, until a long pause or a new stated purpose."""
     first = (c("case") != c("case").shift()) | (c("stream") != c("stream").shift())
-    paused = c("early") - c("late_last").cum_max().over("case", "stream").shift() > _COURSE_GAP
+    paused = (
+        c("time") - latest("last").cum_max().over("case", "stream").shift()
+    ).dt.total_minutes() > _COURSE_GAP
     return (
         rows.sort("case", "stream", "time", "purpose", "last", "status", nulls_last=True)
         .with_columns(course=(first | paused).fill_null(True).cum_sum())
@@ -173,22 +195,23 @@ def _cultured(records: Records, courses: pl.LazyFrame) -> pl.LazyFrame:
 
 def _courses(records: Records, rows: pl.DataFrame) -> pl.LazyFrame:
     """One row for each course. `suspect` marks one that an infection may explain."""
+    doses = 1 + c("lasting").cast(pl.Int32)
     courses = (
         rows.lazy()
         .filter("counts")
         .with_columns(
-            doses_before=pl.when(c("late") < -c("window")).then(1 + c("lasting").cast(pl.Int32)),
+            least_before=pl.when(c("late") < -c("window"), "sure").then(doses),
+            most_before=pl.when(c("early") < -c("window")).then(doses),
             closed=pl.coalesce("trip_end", latest("trip_start")),
-            narrow=c("drug_class").is_in(["cephalosporin-1", "cephalosporin-2"]).fill_null(False),
             sure_last=pl.when("sure").then("last"),
         )
         .group_by("course")
         .agg(
             pl.first("case", "patient_id", "purpose", "oral", "listed", "narrow"),
-            pl.first("closed", "discharge", "previous_trip_end", "any_infection"),
+            pl.first("closed", "discharge", "previous_end", "any_infection"),
             pl.min("early", "late", "early_after", "late_after"),
             pl.max("late_last", "last", "sure_last", "take_home"),
-            pl.sum("doses_before"),
+            pl.sum("least_before", "most_before"),
             began=pl.min("time"),
         )
     )
@@ -207,10 +230,10 @@ def _course_roles(courses: pl.LazyFrame) -> pl.LazyFrame:
     """First the courses that begin by a day after closure, then those that may take over from them."""
     stated, other = c("purpose") == "prophylaxis", c("purpose") != "prophylaxis"
     by_closure, first_day = c("early_after") <= 0, c("early_after") <= DAY
-    running = (c("late") < -DAY) & ~(c("listed") & (c("doses_before") <= 1))
-    carried_over = c("listed") & (c("began") <= c("previous_trip_end") + pl.duration(days=2))
-    unsuspicious = (c("late_after") <= 0) | ~c("suspect") | (c("narrow") & c("listed"))
-    in_time = (c("early") >= -DAY) | (c("late") < -DAY)
+    running = (c("late") < -DAY) & ~((c("listed") | c("narrow")) & (c("least_before") <= 1))
+    carried_over = c("listed") & (c("began") <= c("previous_end") + pl.duration(days=2))
+    unsuspicious = (c("late_after") <= 0) | ~c("suspect") | c("narrow")
+    in_time = (c("early") >= -DAY) | ((c("late") < -DAY) & (c("most_before") <= 1))
     early = _first_fitting(
         [
             (c("late_last") < -2 * DAY, EARLIER, True),
@@ -219,7 +242,7 @@ def _course_roles(courses: pl.LazyFrame) -> pl.LazyFrame:
             (stated & first_day, PROPHYLAXIS, True),
             (running & carried_over, PROPHYLAXIS, False),
             (running, RUNNING, True),
-            (by_closure & c("listed"), PROPHYLAXIS, in_time & unsuspicious),
+            (by_closure & (c("listed") | c("narrow")), PROPHYLAXIS, in_time & unsuspicious),
             (by_closure, PROPHYLAXIS, (c("early") >= -EARLY) & unsuspicious),
             (first_day & c("listed"), PROPHYLAXIS, unsuspicious),
             (first_day & ~c("grew"), PROPHYLAXIS, unsuspicious & ((c("late_after") <= DAY) | c("take_home"))),
@@ -265,7 +288,7 @@ def attributed(records: Records, cases: pl.DataFrame, guideline: Guideline) -> p
     rows = _apart(_timed(near, records.context), guideline).collect()
     in_courses = _numbered(rows.lazy().filter(c("role").is_null())).collect()
     # A dose given in the window is this operation's, whatever the course that it belongs to was for.
-    in_window = c("listed") & (c("early") >= -EARLY) & (c("late_after") <= 0)
+    in_window = c("listed") & (c("early") >= -c("window")) & (c("late") <= 0)
     role = (
         pl.when(~c("counts")).then(pl.lit("order"))
         .when(c("course_role") == PROPHYLAXIS, c("late_last") < -DAY).then(pl.lit(EARLIER))

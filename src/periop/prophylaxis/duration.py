@@ -55,6 +55,7 @@ def summarised(doses: pl.LazyFrame, cases: pl.LazyFrame, context: Context) -> pl
             last_dose=pl.when(sure).then("said"),
             last_exact=pl.when(sure).then(c("least_until") == c("most_until")),
             until=pl.when(sure).then("least_until"),
+            any_dose=prophylaxis | ((c("role") == RUNNING) & c("narrow") & c("purpose").is_null()),
             ward_dose=sure & (c("early_after") > 0),
             still_on=sure & (c("late_after") > 0) & (latest("last") >= today - pl.duration(days=1)),
             doubtful_dose=pl.when(doubt).then("said"),
@@ -65,7 +66,7 @@ def summarised(doses: pl.LazyFrame, cases: pl.LazyFrame, context: Context) -> pl
         .group_by("case")
         .agg(
             c("last_dose", "last_exact", "by_mouth", "doubtful_dose", "doubt").last(ignore_nulls=True),
-            pl.max("until", "ward_dose", "still_on", "excused"),
+            pl.max("until", "any_dose", "ward_dose", "still_on", "excused"),
         )
     )
 

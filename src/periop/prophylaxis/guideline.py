@@ -47,8 +47,12 @@ def agent_named(text: str) -> str:
     """The one antibacterial that a name, brand or spelling stands for."""
     if text in terms.AGENTS:
         return text
-    agents = terms.antibacterials(text)
-    if len(agents) != 1:
+    agents, words = terms.antibacterials(text), text.split()
+    # A word that makes no difference to the reading is a second drug misspelt, or a dose or a route.
+    spare = any(
+        terms.antibacterials(" ".join(words[:n] + words[n + 1 :])) == agents for n in range(len(words[:9]))
+    )
+    if len(agents) != 1 or spare:
         raise ValueError(f'"{text}" is not one antibacterial{suggestion(text.lower(), list(terms.AGENTS))}')
     return agents[0]
 

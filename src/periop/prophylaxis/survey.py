@@ -7,6 +7,7 @@ import polars as pl
 from periop import terms
 from periop.prophylaxis import findings, regimens
 from periop.prophylaxis.cases import DIRTY
+from periop.prophylaxis.courses import DAY
 from periop.prophylaxis.findings import (
     CANNOT_ASSESS,
     MET,
@@ -94,7 +95,7 @@ def _ruled(patients: pl.DataFrame, guideline: Guideline) -> pl.DataFrame:
         .with_columns(stated="wound_class", procedure=pl.lit(None, pl.String), **absent)
         .with_columns(
             wound_class=pl.when(c("stated").is_null())
-            .then(pl.lit([1, 2]))
+            .then(pl.lit([1, 2], pl.List(pl.Int8)))
             .otherwise(pl.concat_list("stated"))
         )
         .explode("wound_class", empty_as_null=False)
@@ -150,7 +151,7 @@ def _duration() -> list[pl.Expr]:
         c("length").replace_strict(
             dict(zip(_LENGTHS, ends, strict=True)), default=None, return_dtype=pl.Float64
         )
-        for ends in ((0, 1, 1441), (0, 1440, float("inf")))
+        for ends in ((0.0, 1.0, DAY + 1), (0.0, DAY, float("inf")))
     )
     return decided(
         "duration",

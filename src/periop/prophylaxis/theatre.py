@@ -44,6 +44,7 @@ def states(doses: pl.LazyFrame) -> pl.LazyFrame:
         "present": sure & after & (c("late_after") <= DAY),
         "near": (sure & (c("late_after") <= 0) & (c("early") >= -EARLY))
         | (_running & c("sure") & _surely_timely),
+        "timely": sure & _surely_timely,
         "on_the_day": sure & (c("early") <= 0) & (c("late") > 0),
     }
     absent = ~(c("present") | c("surely_running"))
@@ -124,6 +125,7 @@ def _summarised(doses: pl.LazyFrame) -> pl.LazyFrame:
             no_amount=c("first") & c("dose_mg").is_null() & c("dose_mg_per_kg").is_null(),
             exact=(c("early") == c("late")) & c("sure"),
             closure_exact=c("early_after") == c("late_after"),
+            perhaps_after=c("first") & (c("late_after") > 0),
             timely=_surely_timely & c("sure"),
             perhaps_timely=_perhaps_timely,
             timely_start=pl.when(_perhaps_timely).then(minute),
@@ -141,6 +143,7 @@ def _summarised(doses: pl.LazyFrame) -> pl.LazyFrame:
             pl.max(
                 "window",
                 "no_amount",
+                "perhaps_after",
                 "timely",
                 "perhaps_timely",
                 "gap",
@@ -152,11 +155,10 @@ def _summarised(doses: pl.LazyFrame) -> pl.LazyFrame:
             pl.min("exact", "closure_exact", "least_cover", "first_at", "timely_start"),
             start=pl.min("clock"),
             last_clock=pl.max("clock"),
-            closure=(c("most_cover") + c("clock")).min(),
             rows=pl.len(),
             times=c("at").str.join(", "),
         )
-        .with_columns(separable=c("exact") | (c("rows") == 1))
+        .with_columns(separable=(c("exact") & ~c("perhaps_after")) | (c("rows") == 1))
     )
 
 

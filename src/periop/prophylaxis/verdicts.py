@@ -67,6 +67,7 @@ def _evidence(
         "perhaps_running",
         "present",
         "near",
+        "timely",
         "on_the_day",
     )
     per_case = (
@@ -82,7 +83,9 @@ def _evidence(
     undated_row = c("undated_drug").is_not_null()
     hidden = ("unknown_agent", "unknown_dose", "unknown_timely", "unknown_untimely")
     # Where no prophylaxis is needed, the dose of a running course is not prophylaxis.
-    dosed = c("surely_given") | (c("surely_running") & (c("if_given") != NOT_MET))
+    dosed = c("surely_running") & (c("if_given") != NOT_MET)
+    # A row without a time may make an untimely dose part of some other course.
+    dosed |= c("surely_given") & (c("timely") | ~undated_row)
     perhaps = (
         c("perhaps_given")
         | (c("perhaps_running") & (c("if_given") != NOT_MET))
@@ -97,7 +100,7 @@ def _evidence(
         .join(_treatments(doses.lazy(), trips.lazy()), on="case", how="left")
         .join(duration.summarised(doses.lazy(), trips.lazy(), records.context), on="case", how="left")
         .with_columns(
-            c(*flags, "ward_dose", "still_on").fill_null(False),
+            c(*flags, "any_dose", "ward_dose", "still_on").fill_null(False),
             c(*hidden).fill_null(False) | undated_row,
             unknown_drug=pl.coalesce("unknown_drug", "undated_drug"),
         )
@@ -166,6 +169,12 @@ def _indication() -> list[pl.Expr]:
             c("unseen"),
         ),
         Branch(verdict == CANNOT_ASSESS, CANNOT_ASSESS, open_question, unruled),
+        Branch(
+            ~c("given") & c("any_dose") & (c("if_given") != MET) & (verdict == MET),
+            CANNOT_ASSESS,
+            "none may be needed, and a dose may have been prophylaxis",
+            findings.PURPOSE,
+        ),
         Branch(c("given"), MET, "prophylaxis is recommended or accepted, and was given"),
         Branch(verdict == MET, MET, "none is needed, and none was given"),
         Branch(True, NOT_MET, "prophylaxis is needed, and none was given by closure", "omitted"),
