@@ -42,12 +42,19 @@ def ward(workspace):
 
 def test_summaries_count_each_visit_once(ward):
     audit = ward.audit()
-    timing = summaries.compliance(audit, "specialty").filter(specialty="Bones", element="timing").row(0, named=True)
+    timing = (
+        summaries.compliance(audit, "specialty")
+        .filter(specialty="Bones", element="timing")
+        .row(0, named=True)
+    )
     assert (timing["met"], timing["not_met"]) == (2, 1)
     assert (timing["lower"], timing["upper"]) == pytest.approx(proportion_confint(2, 3, method="wilson"))
 
     dose = summaries.compliance(audit, "month").filter(element="dose")
-    assert dose.select("month", "met", "cannot_assess", "compliance").rows() == [("2025-05", 2, 0, 1), ("2025-06", 1, 1, 1)]
+    assert dose.select("month", "met", "cannot_assess", "compliance").rows() == [
+        ("2025-05", 2, 0, 1),
+        ("2025-06", 1, 1, 1),
+    ]
     by_procedure = summaries.compliance(audit, "procedure").filter(element="agent")
     assert dict(by_procedure.select("procedure", "met").rows()) == {"HER": 1, "HPRO": 3, "KPRO": 1}
 
@@ -86,15 +93,27 @@ def test_the_commands_print_and_write(ward, cli, tmp_path):
     assert "from 2025-06-01" in run("guidelines", "add", "who-2018", "--from", "2025-06-01")
     run("audit", "-o", "audit.xlsx")
     book = load_workbook(tmp_path / "audit.xlsx")
-    assert [cell.value for cell in book.active["A"]] == ["surgery_id", "early", "good", "same visit", "long", "unweighed"]
-    assert {(cell.value, cell.data_type) for cell in book["By specialty"]["A"][1:]} == {("Bones", "s"), (HOSTILE, "s")}
+    assert [cell.value for cell in book.active["A"]] == [
+        "surgery_id",
+        "early",
+        "good",
+        "same visit",
+        "long",
+        "unweighed",
+    ]
+    assert {(cell.value, cell.data_type) for cell in book["By specialty"]["A"][1:]} == {
+        ("Bones", "s"),
+        (HOSTILE, "s"),
+    }
     assert cli("audit", "--operation", "nobody", "-w", ward.folder)[0] == 3
     assert cli("audit", "--today", "--by", "month")[0] == 2
 
 
 @pytest.mark.parametrize("suffix", ["csv", "html", "xlsx"])
 def test_a_survey_needs_no_workspace(cli, tmp_path, suffix):
-    (tmp_path / "pps.csv").write_text("Survey 2025\n\nPatient ID;Antimicrobial;Indication;Specialty\n007;J01DB04;SP3;Bones\n")
+    (tmp_path / "pps.csv").write_text(
+        "Survey 2025\n\nPatient ID;Antimicrobial;Indication;Specialty\n007;J01DB04;SP3;Bones\n"
+    )
     assert cli("audit", "--survey", "pps.csv", "-o", f"out.{suffix}")[0] == 0
     assert sorted(path.name for path in tmp_path.iterdir()) == [f"out.{suffix}", "pps.csv"]
     if suffix == "csv":
@@ -110,4 +129,4 @@ def test_dated_operations_without_theatre_doses_get_no_verdict_that_needs_them(p
     assert not audit["faults"].str.contains("omitted").any()
     # In the raw rows, cefazolin runs every eight hours to the second or third day after these fusions.
     fusions = audit.filter(pl.col("patient_id").is_in(["10010867", "10022880"]), category="FUSN")
-    assert set(fusions["duration"]) == {"not met"}
+    assert set(fusions.filter(duration="not met")["patient_id"]) == {"10010867", "10022880"}

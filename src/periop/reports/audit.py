@@ -55,7 +55,8 @@ def groupings(audit: pl.DataFrame, context: Context | None) -> list[str]:
 
 def _by_group(rows: pl.DataFrame, by: str) -> Listing:
     unassessed = pl.when(c("cannot_assess") > 0).then(pl.format("[{}]", "cannot_assess"))
-    wide = rows.with_columns(
+    rated = rows.filter(c("compliance").is_not_null().any().over(by))
+    wide = rated.with_columns(
         total=pl.sum_horizontal("met", "not_met", "not_applicable", "cannot_assess"),
         cell=pl.concat_str(_with_interval(), unassessed, separator=" ", ignore_nulls=True),
     ).pivot("element", index=[by, "total"], values="cell")
@@ -63,7 +64,8 @@ def _by_group(rows: pl.DataFrame, by: str) -> Listing:
     shown = (wide.tail(_MOST_GROUPS) if by == "month" else wide.top_k(_MOST_GROUPS, by=["total", by])).sort(
         by
     )
-    cut = f" {len(shown)} of {len(wide):,} are shown; the workbook has all." if len(shown) < len(wide) else ""
+    groups = rows[by].n_unique()
+    cut = f" {len(shown)} of {groups:,} are shown; the workbook has all." if len(shown) < groups else ""
     return Listing(f"Compliance by {by}", shown, _INTERVALS + cut)
 
 
@@ -231,6 +233,7 @@ def sections(audit: pl.DataFrame, context: Context | None = None) -> list[Sectio
     ]
     if rows["faults"].is_not_null().any() or (rows["agent"] == Verdict.MET).any():
         grouped = {by: summaries.compliance(audit, by) for by in groupings(audit, context)}
+        grouped = {by: table for by, table in grouped.items() if table["compliance"].is_not_null().any()}
         blocks += [Listing("The commonest faults", summaries.faults(audit).head(12)), _classes(audit)]
         blocks += _by_specialty(grouped["specialty"]) if "specialty" in grouped else []
         blocks += _by_month(grouped["month"]) if "month" in grouped else []
