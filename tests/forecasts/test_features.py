@@ -140,8 +140,8 @@ def test_the_preoperative_result_is_the_latest_reported_in_thirty_days(records):
         old        | d-45 08:00 |               | creatinine | 1     | mg/dL
         """,
     )
-    assert [row["creatinine before surgery"] for row in seen(shard, "08:39", "08:40")] == [1, 2.5]
-    assert seen(shard, "08:40", surgery="old")[0]["creatinine before surgery"] is None
+    assert [row["creatinine before surgery: latest"] for row in seen(shard, "08:39", "08:40")] == [1, 2.5]
+    assert seen(shard, "08:40", surgery="old")[0]["creatinine before surgery: latest"] is None
 
 
 def test_only_codes_from_before_this_admission_are_comorbidities(records):
@@ -242,6 +242,25 @@ def test_the_plan_keeps_what_many_patients_have_and_nobodys_own_words(records):
     ]
     assert "okonkwo" not in str(plan).lower()
     assert seen(shard, "08:10", plan=plan, surgery="3")[0]["PaO2: latest"] == 61
+
+
+def test_an_extra_column_is_used_only_from_when_the_mapping_says(records):
+    shard = records(
+        mapping='[surgeries.known]\nstage = "incision"\nurine = "closure"',
+        surgeries=[
+            {"surgery_id": str(n), "incision_time": "08:00", "closure_time": "09:00"}
+            | {"stage": "IIIb", "urine": "1,5", "icu_days": "4"}
+            for n in range(10)
+        ],
+    )
+    closures = moments.as_known(shard, moments.at_closure(shard))
+    plan = make_plan([survey(shard, closures)], timedelta(hours=1), dict(shard.context.extras_known))
+    rows = seen(shard, "08:59", "09:00", plan=plan, surgery="0")
+    assert [(row["stage: as recorded"], row["urine: as recorded"]) for row in rows] == [
+        ("iiib", None),
+        ("iiib", 1.5),
+    ]
+    assert not any("icu_days" in name for name in rows[1])
 
 
 def test_epochs_are_a_window_apart_and_a_trajectory_ends_at_closure(records):

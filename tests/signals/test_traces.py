@@ -86,3 +86,22 @@ def test_no_readings_are_missing_and_not_zero_minutes_of_hypotension():
     assert np.isnan(time_under(empty, 25, 65)["minutes"][0])
     assert np.isnan(empty.last()).all()
     assert summaries(empty, 25)["count"][0] == 0
+
+
+@pytest.mark.parametrize(
+    ("readings", "kept"),
+    [
+        ({1: 70, 2: 240, 3: 72}, [70, 72]),
+        ({1: 70, 2: 10, 3: 72}, [70, 72]),
+        ({1: 70, 2: 170, 3: 172}, [70, 170, 172]),
+        ({1: 70, 2: 170}, [70]),
+        ({1: 100, 2: 30}, [100, 30]),
+        ({1: 70, 5: 170, 9: 70}, [70, 170, 70]),
+        ({}, []),
+    ],
+)
+def test_a_lone_spike_is_masked_and_a_lasting_change_or_a_collapse_is_not(readings, kept):
+    traces = trace(readings, at=10)
+    traces.drop_spikes(50)
+    assert traces.values[traces.starts[0] : traces.ends[0]].tolist() == kept
+    assert traces.artefacts[0] == len(readings) - len(kept)

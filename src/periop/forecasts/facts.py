@@ -4,6 +4,7 @@ import polars as pl
 
 from periop.forecasts import events
 from periop.forecasts.knowledge import knowledge, label_of
+from periop.forecasts.moments import EXTRA
 from periop.forecasts.plan import WORDS, Plan, as_category, as_numbers
 from periop.records import Records
 
@@ -25,7 +26,7 @@ _NO_CATEGORY = "(other)"
 
 
 def _topic(column: str) -> str:
-    return column.replace(":", " ")
+    return column.removeprefix(EXTRA).replace(":", " ")
 
 
 def _category(plan: Plan, column: str) -> pl.Expr:

@@ -39,7 +39,7 @@ class Measured:
 
 
 def preoperative_results(plan: Plan, charted: Charted) -> Features:
-    return {f"{each.label} before surgery": charted.before(each.name) for each in plan.results}
+    return {f"{each.label} before surgery: latest": charted.before(each.name) for each in plan.results}
 
 
 def _levels(plan: Plan, signal: Signal, traces: Traces, charted: Charted) -> Features:

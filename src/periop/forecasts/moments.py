@@ -1,6 +1,7 @@
 """The moments at which operations are scored, and the operation as it was known at each."""
 
 import zlib
+from dataclasses import replace
 from datetime import timedelta
 
 import polars as pl
@@ -16,6 +17,8 @@ INDUCTION = timedelta(hours=1)
 """What happens this long before the incision belongs to the anaesthetic, not to the patient's history."""
 LONGEST_OPEN = timedelta(hours=24)
 """An operation with no closure time is followed for this long."""
+EXTRA = "extra "
+"""Goes before the names of a site's own columns, which could otherwise be `stage` or `end`."""
 MOST_EPOCHS = 48
 MOST_MOMENTS = 10_000
 
@@ -32,7 +35,9 @@ _CLOSED = (
 def described(records: Records) -> pl.DataFrame:
     """Each operation with its NHSN category, and the person whose operations stay on one side of a split."""
     rows = operations(records)
-    stated = [name for name in records.context.extras_known if name in rows.columns]
+    stated = [
+        pl.col(name).alias(EXTRA + name) for name in records.context.extras_known if name in rows.columns
+    ]
     named = pl.col("person_id").min().over("patient_id")
     return terms.read_procedures(
         rows.select(*TABLES["surgeries"].schema(), *stated), records.context.taught
@@ -109,7 +114,9 @@ def as_known(records: Records, asked: pl.DataFrame) -> pl.DataFrame:
         received_time=pl.lit(None, rows.schema["received_time"]),
     )
     stage = pl.when(pl.col("closure_time").is_not_null()).then(pl.lit(CLOSURE))
-    return known_at(rows, "surgeries", pl.col("moment"), records.context).with_columns(
+    extras = {EXTRA + name: known for name, known in records.context.extras_known.items()}
+    context = replace(records.context, extras_known=extras)
+    return known_at(rows, "surgeries", pl.col("moment"), context).with_columns(
         stage=stage.when(_timed("incision_time") & ~pl.col("_final"))
         .then(pl.lit(DURING))
         .otherwise(pl.lit(BEFORE)),

@@ -11,6 +11,7 @@ from periop import terms
 from periop.errors import InputError
 from periop.forecasts import events
 from periop.forecasts.knowledge import knowledge, label_of
+from periop.forecasts.moments import CLOSURE, EXTRA
 from periop.forecasts.readings import NO_UNIT, Charted
 from periop.records import Records, numbers
 from periop.signals.spans import summaries
@@ -118,8 +119,8 @@ def as_numbers(text: pl.Series, mark: str) -> pl.Series:
     return numbers.parse(text, lambda _: "," if mark == "," else ".", doubt_points=mark == ",")["number"]
 
 
-def _text_columns(records: Records, moments: pl.DataFrame) -> list[str]:
-    stated = [name for name in records.context.extras_known if name in moments.columns]
+def _text_columns(moments: pl.DataFrame) -> list[str]:
+    stated = [name for name in moments.columns if name.startswith(EXTRA)]
     return ["specialty", "procedure", "procedure_code", *stated]
 
 
@@ -131,7 +132,7 @@ def survey(records: Records, moments: pl.DataFrame) -> pl.DataFrame:
         found.append(("before", name, people.filter(~np.isnan(charted.before(name))).n_unique(), None))
         traces = charted.during(name, charted.elapsed)
         counts = summaries(traces, charted.elapsed)["count"]
-        if (measured := (counts > 0) & (moments["stage"] == "closure").to_numpy()).any():
+        if (measured := (counts > 0) & (moments["stage"] == CLOSURE).to_numpy()).any():
             interval = np.median(np.maximum(charted.elapsed[measured], 1) / counts[measured])
             found.append(("during", name, people.filter(measured).n_unique(), interval))
             found.append(("readings", name, int(counts.sum()), None))
@@ -159,7 +160,7 @@ def survey(records: Records, moments: pl.DataFrame) -> pl.DataFrame:
         counted(
             "word", numbered.select("row", word=WORDS).explode("word", empty_as_null=True), pl.col("word")
         ),
-        *(counted(f"column {name}", numbered, as_category(name)) for name in _text_columns(records, moments)),
+        *(counted(f"column {name}", numbered, as_category(name)) for name in _text_columns(moments)),
         counted("all", numbered, pl.lit("patients")),
     ]
     return pl.concat(parts, how="diagonal")
@@ -223,7 +224,7 @@ def make_plan(surveys: list[pl.DataFrame], window: timedelta, extras: dict[str, 
         for (kind,), values in counts.partition_by("kind", as_dict=True).items()
         if str(kind).startswith("column ")
     }
-    extras = {name: when for name, when in extras.items() if name in columns}
+    extras = {EXTRA + name: when for name, when in extras.items() if EXTRA + name in columns}
     marks = {name: "," if numbers.marks_shown(columns[name]["name"]) == {","} else "." for name in extras}
     marks = {name: mark for name, mark in marks.items() if _mostly_numbers(columns[name], mark)}
     return Plan(

@@ -156,7 +156,10 @@ class Charted:
     def during(self, signal: str, minutes: Floats | float) -> Traces:
         """The readings of the last `minutes`."""
         start = self.end - np.round(np.multiply(minutes, MINUTE)).astype(np.int64)
-        return self.readings.traces(self._series(signal), start, self.end, self.moment)
+        traces = self.readings.traces(self._series(signal), start, self.end, self.moment)
+        if jump := knowledge("signals")["spikes"].get(signal):
+            traces.drop_spikes(jump)
+        return traces
 
     def before(self, signal: str) -> Floats:
         """The last preoperative value. For a vital sign, that is before the anaesthetic."""

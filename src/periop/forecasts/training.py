@@ -64,7 +64,7 @@ def _calibrated(stage: Stage, held: pl.DataFrame, recipe: Recipe, recall: float)
         )
     risks = held["risk"].to_numpy()
     # The default method and the network calibrate themselves. Others may have been fitted to resampled rows.
-    if recipe.method.name.lower() not in ("default", "cnn"):
+    if recipe.method.name.lower() not in ("default", "cnn") or recipe.method.options:
         dataset = labels_of(held)
         line = stats.calibration(dataset.codes, risks)
         shift, slope = recalibration(dataset, risks) if line.slope > 0 else (line.intercept, 1.0)

@@ -10,6 +10,7 @@ from periop.signals.batches import Floats, Integers, kernel
 MINUTE = 60_000_000
 NEVER = np.iinfo(np.int64).max
 SOURCES = 3
+_SPIKE_MINUTES = 2.5
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,35 @@ class Traces:
         """The latest value and its age in minutes."""
         latest = np.where(self.ends > self.starts, self.ends - 1, -1)
         return self.values[latest], 0 - self.minutes[latest]
+
+    def drop_spikes(self, jump: float) -> None:
+        """Masks a lone reading more than `jump` above, or below, both of its close neighbours.
+
+        The latest reading has no later neighbour. A sudden rise waits for one; a sudden fall is believed.
+        """
+        _drop_spikes(self.starts, self.ends, self.minutes, self.values, self.artefacts, float(jump))
+
+
+@kernel
+def _drop_spikes(
+    starts: Integers, ends: Integers, minutes: Floats, values: Floats, artefacts: Integers, jump: float
+) -> None:
+    for row in range(len(starts)):
+        kept = starts[row] + 1
+        for i in range(kept, ends[row]):
+            rise = values[i] - values[kept - 1]
+            spike = abs(rise) > jump and minutes[i] - minutes[kept - 1] <= _SPIKE_MINUTES
+            if spike and i + 1 < ends[row]:
+                fall = values[i] - values[i + 1]
+                spike = abs(fall) > jump and fall * rise > 0 and minutes[i + 1] - minutes[i] <= _SPIKE_MINUTES
+            elif spike:
+                spike = rise > 0
+            if spike:
+                artefacts[row] += 1
+            else:
+                minutes[kept], values[kept] = minutes[i], values[i]
+                kept += 1
+        ends[row] = min(kept, ends[row])
 
 
 @dataclass(frozen=True)
