@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import itertools
 import os
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -38,6 +39,7 @@ class NewBatch:
             self.id = (connection.scalar(sa.select(sa.func.max(catalogue.batches.c.id))) or 0) + 1
         self._folder = Path("data") / f"{self.id:06}-{uuid4().hex[:8]}"
         self._files: list[File] = []
+        self._saved = itertools.count()
         self._next_row = self.id << 40
 
     def _entry(self, summary: dict[str, Any]) -> Batch:
@@ -55,11 +57,14 @@ class NewBatch:
         )
 
     def write(self, table: str, shard: int, rows: pl.DataFrame, kind: str = "rows") -> None:
-        if rows.is_empty():
-            return
+        if len(rows):
+            self._files.append(self.save(table, shard, rows, kind))
+
+    def save(self, table: str, shard: int, rows: pl.DataFrame, kind: str) -> File:
+        """Puts a file safely on disk, without listing it."""
         content = io.BytesIO()
         rows.write_parquet(content, compression="lz4", statistics=False)
-        path = self._folder / f"{len(self._files):06}-{table}.parquet"
+        path = self._folder / f"{next(self._saved):06}-{table}.parquet"
         (self._store.folder / self._folder).mkdir(exist_ok=True)
         with (self._store.folder / path).open("wb") as file:
             file.write(content.getbuffer())
@@ -67,7 +72,7 @@ class NewBatch:
             os.fsync(file.fileno())
         first, last = span(table, rows) if kind == "rows" else (None, None)
         digest = hashlib.sha256(content.getbuffer()).hexdigest()
-        self._files.append(File(path.as_posix(), self.id, table, shard, kind, len(rows), first, last, digest))
+        return File(path.as_posix(), self.id, table, shard, kind, len(rows), first, last, digest)
 
     def add(self, table: str, shard: int, rows: pl.DataFrame) -> None:
         """Stores rows under new row numbers."""
@@ -80,7 +85,8 @@ class NewBatch:
 
     def publish(self, connection: sa.Connection, summary: dict[str, Any]) -> None:
         connection.execute(catalogue.batches.insert().values(**asdict(self._entry(summary)), undone=False))
-        if self._files:
+        if (self._store.folder / self._folder).exists():
             _sync(self._store.folder / self._folder)
             _sync(self._store.folder / "data")
+        if self._files:
             connection.execute(catalogue.files.insert(), [asdict(file) for file in self._files])

@@ -1,8 +1,9 @@
 """A workspace's folder and database: opening, migrating, and the locks around them."""
 
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -14,9 +15,21 @@ from periop.store import engines
 from periop.store.catalogue import files
 from periop.store.migrating import FORMAT, format_of, upgrade
 
+_PATIENCE = 60
 DATABASE = "periop.sqlite"
 DATABASE_URL = "database.url"
 """Names the PostgreSQL database that has taken the SQLite file's place."""
+
+
+def _held(lease: Path) -> bool:
+    """A lease that nobody holds is removed."""
+    try:
+        with FileLock(lease, blocking=False):
+            pass
+    except Timeout:
+        return True
+    lease.unlink(missing_ok=True)
+    return False
 
 
 class Store:
@@ -121,18 +134,24 @@ class Store:
             finally:
                 self._sweep()
 
-    def _sweep(self) -> None:
+    def destroy(self) -> None:
+        """Deletes unlisted files, stored results and the database's old pages, once earlier readers are done."""
+        earlier, patience = list((self.folder / "locks").glob("reader-*")), time.monotonic() + _PATIENCE
+        while any(map(_held, earlier)) and time.monotonic() < patience:
+            time.sleep(0.1)
+        self._sweep(despite_readers=True)
+        shutil.rmtree(self.folder / "results", ignore_errors=True)
+        with closing(self.engine.raw_connection()) as connection:
+            if self.engine.dialect.name == "sqlite":
+                connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _sweep(self, despite_readers: bool = False) -> None:
         """Deletes what an undone, refused or killed import left, unless a reader might hold it."""
         for folder in (self.folder / "scratch").iterdir():
             shutil.rmtree(folder, ignore_errors=True)
         with FileLock(self.folder / "locks" / "sweep"):
-            for path in (self.folder / "locks").glob("reader-*"):
-                try:
-                    with FileLock(path, blocking=False):
-                        pass
-                except Timeout:
-                    return
-                path.unlink(missing_ok=True)
+            if not despite_readers and any(map(_held, (self.folder / "locks").glob("reader-*"))):
+                return
             with self.reading() as connection:
                 live = set(connection.scalars(sa.select(files.c.path)))
         for folder in (self.folder / "data").iterdir():

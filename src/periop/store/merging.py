@@ -22,7 +22,9 @@ _UNSPLIT = ("surgeries", "labels")
 
 
 class Merger:
-    def __init__(self, batch: NewBatch, scratch: Path) -> None:
+    def __init__(self, batch: NewBatch, scratch: Path, admitted: Callable[[pl.DataFrame], pl.DataFrame] = lambda rows: rows) -> None:
+        """`admitted` takes out the rows of erased patients."""
+        self._admitted = admitted
         self.batch, self._scratch = batch, scratch
         self._numbers = batch.view().numbers
         self.problems: list[pl.DataFrame] = []
@@ -31,15 +33,17 @@ class Merger:
         """One file. Files are merged in turn, so overlapping ones add nothing twice."""
         table = source.checker.table
         tally, staged, unread = Tally(table.name, source.origin), Staged(self._scratch), []
-        withdrawn = []
+        withdrawn, barred = [], 0
         for checked in source.batches():
             tally.read += checked.read
-            tally.set_aside += checked.set_aside
-            self.problems.append(checked.problems)
-            unread.append(checked.unread)
+            admitted = self._admitted(checked.rows)
+            barred += len(checked.rows) - len(admitted)
+            tally.set_aside += checked.read - len(admitted)
+            self.problems.append(self._admitted(checked.problems))
+            unread.append(self._admitted(checked.unread))
             if checked.withdrawn is not None and len(checked.withdrawn):
                 withdrawn.append(checked.withdrawn)
-            for shard, rows in self.split(table, checked.rows).items():
+            for shard, rows in self.split(table, admitted).items():
                 staged.add(shard, rows)
             progress(tally.read)
 
@@ -65,6 +69,8 @@ class Merger:
         if withdrawn:
             self._withdraw(table, pl.concat(withdrawn), tally)
 
+        if barred:
+            tally.notices.append(f"{barred:,} rows of erased patients were set aside, and are not listed")
         if source.ignored_columns:
             tally.notices.append(f"columns not used: {', '.join(source.ignored_columns)}")
         tally.notices += [

@@ -8,7 +8,7 @@ from periop.store.snapshot import Batch, Snapshot
 
 def undo_last_import(store: Store) -> Batch:
     with store.changing_files():
-        batches = Snapshot.read(store).batches
+        batches = [batch for batch in Snapshot.read(store).batches if batch.kind != "erasure"]
         if not any(batch.kind == "import" for batch in batches):
             raise InputError("There is no import to undo.")
         last = batches[-1]

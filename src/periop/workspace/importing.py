@@ -16,6 +16,7 @@ from periop.sources.reading import Reader, Surroundings, reader_for
 from periop.store import Snapshot
 from periop.store.batch import NewBatch
 from periop.store.compaction import compact
+from periop.store.erasure import Erased
 from periop.store.merging import Merger
 from periop.store.tally import Tally
 from periop.store.undo import undo_last_import
@@ -107,7 +108,7 @@ class Importing(Shards):
                 {} if full else before.settings,
                 lambda id_: id_ in patients(),
             )
-            merger, tallies = Merger(batch, scratch), []
+            merger, tallies = Merger(batch, scratch, Erased(store).without), []
             for source in reader.sources(around):
                 tallies.append(merger.add(source, partial(self._reading, source.origin)))
                 self._reading(source.origin, tallies[-1].read, tallies[-1].read)

@@ -1,0 +1,128 @@
+"""Erasing a patient from every version of every file and table, and keeping them out afterwards."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+
+import polars as pl
+import sqlalchemy as sa
+
+from periop.errors import InputError
+from periop.records import TABLES
+from periop.records.identity import ROW
+from periop.store import catalogue
+from periop.store.batch import NewBatch
+from periop.store.database import Store
+from periop.store.keys import Keys
+from periop.store.snapshot import File, Snapshot
+
+markers = sa.Table("erased", catalogue.metadata, sa.Column("marker", sa.String, primary_key=True))
+_KINDS = {"patient_id": "patient", "surgery_id": "surgery"}
+_KEPT_TABLES = ("trail",)
+
+
+class Erased:
+    """The keyed markers of erased patients and their operations. They cannot be turned back into IDs."""
+
+    def __init__(self, store: Store) -> None:
+        with store.reading() as connection:
+            self._markers = set(connection.scalars(markers.select()))
+        self._keys = Keys(store) if self._markers else None
+
+    def without(self, rows: pl.DataFrame) -> pl.DataFrame:
+        column = next((name for name in _KINDS if name in rows.columns), None)
+        if self._keys is None or column is None:
+            return rows
+        ids = rows[column].drop_nulls().unique()
+        gone = ids.filter(self._keys.column(ids, _KINDS[column]).is_in(list(self._markers)))
+        return rows.filter(~pl.col(column).is_in(gone.implode()).fill_null(False))
+
+
+@dataclass(frozen=True)
+class _Person:
+    patient_id: str
+    surgery_ids: list[str]
+
+    def rows(self, file: File, columns: list[str]) -> pl.Expr:
+        """Which of a file's rows are theirs."""
+        if "patient_id" not in columns:
+            return pl.col("surgery_id").is_in(self.surgery_ids)
+        theirs = pl.col("patient_id") == self.patient_id
+        if file.table == "problems":
+            # A set-aside row may have its ID in the wrong column.
+            cells = [f":{json.dumps(each, ensure_ascii=False)}" for each in (self.patient_id, *self.surgery_ids)]
+            adrift = pl.col("patient_id").is_null() | pl.col("column").is_null()
+            theirs |= adrift & pl.col("content").str.contains_any(cells)
+        return theirs.fill_null(False)
+
+
+def _person(snapshot: Snapshot, patient_id: str) -> _Person:
+    """With every operation that is theirs now. One that a correction gave to someone else is not."""
+    operated = snapshot.patient(patient_id)["surgeries"]["surgery_id"].to_list()
+    return _Person(patient_id, operated)
+
+
+def _without(snapshot: Snapshot, person: _Person) -> Iterator[tuple[File, pl.DataFrame, int]]:
+    """Each file that holds the patient, what is left of it, and how many rows went."""
+    numbers: dict[tuple[str, int], list[pl.Series]] = {}
+    shard = snapshot.numbers.shard_of(person.patient_id)
+    for file in sorted(snapshot.files, key=lambda file: file.kind == "retired"):
+        if file.shard >= 0 and file.shard != shard:
+            continue
+        rows, place = snapshot.parquet(file), (file.table, file.shard)
+        if file.kind == "retired":
+            theirs = pl.col(ROW).is_in(pl.concat([rows[ROW].clear(), *numbers.get(place, [])]).implode())
+        else:
+            theirs = person.rows(file, rows.columns)
+        if len(gone := rows.filter(theirs)):
+            if file.kind == "rows" and ROW in gone.columns:
+                numbers.setdefault(place, []).append(gone[ROW])
+            yield file, rows.filter(~theirs), len(gone) if file.kind == "rows" and file.table in TABLES else 0
+
+
+def _delete_from_tables(connection: sa.Connection, person: _Person, keys: list[str]) -> int:
+    every = sa.MetaData()
+    every.reflect(connection)
+    tests: dict[str, Callable[[sa.Column[str]], sa.ColumnElement[bool]]] = {
+        "key": lambda column: column.in_(keys),
+        "patient_key": lambda column: column.in_(keys),
+        "patient_id": lambda column: column == person.patient_id,
+        "surgery_id": lambda column: column.in_(person.surgery_ids),
+        "message": lambda column: column.contains(person.patient_id, autoescape=True),
+    }
+    deleted = 0
+    for table in reversed(every.sorted_tables):
+        theirs = [test(table.c[name]) for name, test in tests.items() if name in table.c]
+        if theirs and table.name not in _KEPT_TABLES:
+            deleted += connection.execute(table.delete().where(sa.or_(*theirs))).rowcount
+    return deleted
+
+
+def erase(store: Store, patient_id: str, record: Callable[[sa.Connection, str], None]) -> int:
+    """Call while holding `Store.changing_files`, with the journal compacted. Returns the rows erased.
+
+    `record` is given the transaction and the patient's key, to write the audit trail.
+    """
+    snapshot, keys = Snapshot.read(store), Keys(store)
+    person = _person(snapshot, patient_id)
+    batch = NewBatch(store, snapshot, "erasure", {})
+    replaced, erased = {}, 0
+    for file, rest, gone in _without(snapshot, person):
+        written = batch.save(file.table, file.shard, rest, file.kind) if len(rest) else None
+        replaced[file.path] = written and replace(written, batch=file.batch)
+        erased += gone
+    theirs = [keys(patient_id, "patient"), *map(keys, person.surgery_ids)]
+    with store.writing() as connection:
+        erased += _delete_from_tables(connection, person, theirs)
+        if not replaced and not erased:
+            raise InputError("No record has that patient ID. Zeros at its start count.")
+        batch.publish(connection, {})
+        for path, file in replaced.items():
+            connection.execute(catalogue.files.delete().where(catalogue.files.c.path == path))
+            if file:
+                connection.execute(catalogue.files.insert().values(asdict(file)))
+        connection.execute(markers.delete().where(markers.c.marker.in_(theirs)))
+        connection.execute(markers.insert(), [{"marker": marker} for marker in theirs])
+        record(connection, theirs[0])
+    store.destroy()
+    return erased
