@@ -15,12 +15,12 @@ from typing import BinaryIO, cast
 from uuid import uuid4
 
 import polars as pl
-from charset_normalizer import from_bytes
 
 from periop.errors import InputError
 from periop.records.checks import NOTE_LIMIT
 from periop.records.marks import OVERFLOW
 from periop.records.problems import LINE
+from periop.records.text import encoding_of
 from periop.sources.sheets import Sheet, header_score
 
 UNPACKED_LIMIT = 64 * 2**30
@@ -40,16 +40,7 @@ def _encoding(path: Path, origin: str) -> str:
                 raise InputError(f"{origin} unpacks to over {UNPACKED_LIMIT >> 30} GiB. Unpack it first.")
             if chunk.isascii() and b"\0" not in chunk[:100]:
                 continue
-            wide = b"\0" in chunk[:100]
-            sample = chunk if wide else chunk + file.readline(_CHUNK)
-            codings = ["utf_16", "utf_16_le", "utf_16_be"] if wide else ["utf_8", "cp1252"]
-            matches = from_bytes(sample, cp_isolation=codings, threshold=10, preemptive_behaviour=False)
-            possible = [coding for match in matches for coding in match.could_be_from_charset]
-            if not possible:
-                raise InputError(
-                    f"{origin} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8."
-                )
-            return "utf_8" if "utf_8" in possible else possible[0]
+            return encoding_of(chunk if b"\0" in chunk[:100] else chunk + file.readline(_CHUNK), origin)
     return "utf_8"
 
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from periop.errors import InputError
 from periop.records import TABLES, Coverage
 from periop.records.numbers import FACTORS
+from periop.records.text import decoded
 
 SIZE_LIMIT = 2**20
 ELAPSED_UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
@@ -101,9 +102,9 @@ def parse_mapping(content: bytes, origin: str) -> Mapping:
     if len(content) > SIZE_LIMIT:
         raise InputError(f"{origin} is larger than the limit of {SIZE_LIMIT >> 20} MiB for a mapping.")
     try:
-        settings = tomllib.loads(content.decode("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
-        raise InputError(f"{origin} is not valid TOML in UTF-8: {error}") from error
+        settings = tomllib.loads(decoded(content, origin))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{origin} is not valid TOML: {error}") from error
     tables = {name: settings.pop(name) for name in TABLES if name in settings}
     settings["tables"] = {name: part if isinstance(part, list) else [part] for name, part in tables.items()}
     try:

@@ -50,7 +50,9 @@ class _Person:
         theirs = pl.col("patient_id") == self.patient_id
         if file.table == "problems":
             # A set-aside row may have its ID in the wrong column.
-            cells = [f":{json.dumps(each, ensure_ascii=False)}" for each in (self.patient_id, *self.surgery_ids)]
+            cells = [
+                f":{json.dumps(each, ensure_ascii=False)}" for each in (self.patient_id, *self.surgery_ids)
+            ]
             adrift = pl.col("patient_id").is_null() | pl.col("column").is_null()
             theirs |= adrift & pl.col("content").str.contains_any(cells)
         return theirs.fill_null(False)

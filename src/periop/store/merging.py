@@ -22,7 +22,12 @@ _UNSPLIT = ("surgeries", "labels")
 
 
 class Merger:
-    def __init__(self, batch: NewBatch, scratch: Path, admitted: Callable[[pl.DataFrame], pl.DataFrame] = lambda rows: rows) -> None:
+    def __init__(
+        self,
+        batch: NewBatch,
+        scratch: Path,
+        admitted: Callable[[pl.DataFrame], pl.DataFrame] = lambda rows: rows,
+    ) -> None:
         """`admitted` takes out the rows of erased patients."""
         self._admitted = admitted
         self.batch, self._scratch = batch, scratch

@@ -95,7 +95,8 @@ class Snapshot:
     def version(self) -> str:
         """Changes whenever the rows do."""
         return f"{len(self.batches)}." + "+".join(
-[str(b.id) for b in self.batches[-1:]] + [str(e.id) for e in self.pending[-1:]])
+            [str(b.id) for b in self.batches[-1:]] + [str(e.id) for e in self.pending[-1:]]
+        )
 
     @cached_property
     def _by_place(self) -> dict[tuple[str, int, str], list[File]]:
