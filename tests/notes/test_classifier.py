@@ -152,7 +152,7 @@ def test_findings_tell_apart_what_the_same_words_cannot():
     "planted",
     [
         lambda at: "Quillfeather called. quillfeather is well. " * 20 * (at < 12),
-        lambda at: "Seen by Dr. Quillfeather." * (at % 4 == 0),
+        lambda at: "Seen by Dr. Ann Quillfeather." * (at % 4 == 0),
         lambda at: "Seen by dr quillfeather." * (at % 4 == 0),
         lambda at: "\nQuillfeather" * (at % 4 == 0),
         lambda at: "Closed by QUILLFEATHER." * (at % 4 == 0),
@@ -176,6 +176,10 @@ def test_a_planted_name_is_not_in_the_model_even_as_a_hash(planted):
     saved = dump_model(ModelFile("text", {}, {"model": quick(texts, labels, patients, candidates=1).model}))
     with zipfile.ZipFile(io.BytesIO(saved)) as archive:
         assert not any(b"quillf" in archive.read(name).lower() for name in archive.namelist())
+
+
+def test_a_name_that_is_also_a_listed_word_goes_with_its_title():
+    assert stems("Seen by Dr. Green today", "en") == stems("seen today", "en")
 
 
 def test_a_name_is_kept_out_of_notes_that_have_no_capitals():

@@ -74,6 +74,8 @@ def test_a_denial_is_negated(marked, language):
         "Wound without [erythema](redness negated), with [purulent drainage](pus).",
         "No [antibiotics](wound_antibiotics negated) for the [wound infection](ssi).",
         "No drain, [abscess](abscess) 4 cm.",
+        "We did not drain the [abscess](abscess).",
+        "A syringe was used to empty the [abscess](abscess).",
         "No improvement in the [cellulitis](cellulitis).",
         "The [abscess](abscess) has not resolved.",
         "[Pus](pus) from the wound, [fever](fever negated) resolved.",

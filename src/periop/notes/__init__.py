@@ -1,6 +1,7 @@
 """Reading clinical notes: findings with their context, and classifiers that learn from a site's labels."""
 
 from periop.notes.concepts import CONCEPTS, FLAGS, PATOS_CONCEPTS
+from periop.notes.languages import evident_language
 from periop.notes.lexicon import check_taught, site_phrases
 from periop.notes.markup import shown
 from periop.notes.quoting import quoted
@@ -12,6 +13,7 @@ __all__ = [
     "PATOS_CONCEPTS",
     "Finding",
     "check_taught",
+    "evident_language",
     "find_all",
     "findings",
     "quoted",

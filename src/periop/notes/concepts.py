@@ -54,5 +54,16 @@ CUE_KINDS = (
     *("heading", "not_a_cue", "contrast", "ends_negation", "present", "statement", "describes"),
     *("and", "or", "filler", "answer_no", "answer_yes", "answer_unknown", "healthy"),
     *("thermometer", "celsius", "fahrenheit", "purpose", "not_treatment"),
-    *("unchanged", "ends_history", "status_post", "teaching", "taught", "topic", "should", "happen", "box"),
+    *(
+        "unchanged",
+        "ends_history",
+        "status_post",
+        "teaching",
+        "taught",
+        "topic",
+        "should",
+        "happen",
+        "box",
+        "definite",
+    ),
 )

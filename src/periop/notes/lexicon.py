@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -11,6 +11,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from periop.errors import InputError
 from periop.notes.concepts import CODE, CUE_KINDS, PLACE_KINDS, TERM_KINDS
@@ -54,7 +55,7 @@ def lexicon(language: str, terms: Sequence[str] | None = None, taught: Taught | 
         return whole
     if isinstance(terms, str) or not all(isinstance(term, str) and term.strip() for term in terms):
         raise InputError("`terms` must be a list of phrases, none of them empty.")
-    return Lexicon(**vars(whole) | {"terms": _own_terms(tuple(terms))})
+    return replace(whole, terms=_own_terms(tuple(terms)))
 
 
 def additions(taught: Taught | None, language: str) -> _Additions:
@@ -83,6 +84,41 @@ def check_taught(taught: Taught) -> None:
                 close = get_close_matches(str(meaning), MEANINGS, n=1)
                 hint = f'Did you mean "{close[0]}"?' if close else "`periop notes --meanings` lists them."
                 raise InputError(f'[{section}] "{phrase}": {meaning!r} is not a known meaning. {hint}')
+
+
+def described_meanings() -> pl.DataFrame:
+    """Each meaning that a phrase can be given, with some English phrases that have it."""
+    lists = word_lists("en")
+    rows = [
+        (kind, sort, "; ".join(lists[section].get(kind, [])[:3]))
+        for sort, section, kinds in (
+            ("term", "terms", TERM_KINDS),
+            ("place", "places", PLACE_KINDS),
+            ("cue", "cues", CUE_KINDS),
+        )
+        for kind in kinds
+    ]
+    return pl.DataFrame(rows, ["meaning", "sort", "such_as"], orient="row")
+
+
+def described_phrases(taught: Taught) -> pl.DataFrame:
+    """A site's phrases, each with the built-in meanings that it replaces."""
+    rows = []
+    for section, phrases in site_phrases(taught).items():
+        languages = [language for language in LANGUAGES if section in ("notes", f"notes_{language}")]
+        for phrase, meaning in phrases.items():
+            rivals = next(kinds for kinds in (TERM_KINDS, PLACE_KINDS, CUE_KINDS) if meaning in kinds)
+            replaced = {
+                kind
+                for language in languages
+                for kinds in word_lists(language).values()
+                for kind, listed in kinds.items()
+                if kind in rivals and phrase.lower() in listed
+            }
+            rows.append((", ".join(languages), phrase, meaning, ", ".join(sorted(replaced - {meaning}))))
+    return pl.DataFrame(
+        rows, dict.fromkeys(("language", "phrase", "meaning", "replaces"), pl.String), orient="row"
+    )
 
 
 def expanded(patterns: Iterable[str]) -> list[str]:

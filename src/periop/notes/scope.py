@@ -116,6 +116,9 @@ class Scope:
         # "No antibiotics for the infection" denies the antibiotics only.
         reason = p.cue("purpose").before(first)
         ended |= (reason > end) & ((p.words_between(end, reason) > 0) | (self._terms.after(end) < reason))
+        # So does "did not drain the abscess": "the" takes it for granted.
+        article = p.cue("definite").before(first)
+        ended |= p.is_cue(cue, "negated_near") & (article > end) & (p.words_between(end, article) > 0)
         # A dash or "2)" between two findings is a list that lost its line breaks.
         dash = p.sign("-*+|").before(first)
         spaced = (p.tokens.gap[dash] > NOTHING) | (p.tokens.shape[dash] == ord("|"))

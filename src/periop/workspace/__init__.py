@@ -5,11 +5,12 @@ from periop.workspace.exporting import Exporting
 from periop.workspace.forecasting import Forecasting
 from periop.workspace.importing import Importing, ImportSummary
 from periop.workspace.keeping import Keeping
+from periop.workspace.reading import Reading
 from periop.workspace.running import Running
 from periop.workspace.teaching import Teaching
 
 __all__ = ["ImportSummary", "Workspace"]
 
 
-class Workspace(Importing, Exporting, Keeping, Teaching, Running, Deriving, Forecasting):
+class Workspace(Importing, Exporting, Keeping, Teaching, Reading, Running, Deriving, Forecasting):
     """A folder of one hospital's records, and everything that periop works out from them."""

@@ -1,7 +1,7 @@
 """The paper's nine classifiers, and the settings that the search draws for each."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,7 @@ from sklearn.svm import SVC, LinearSVC
 
 from periop.notes.classifier.scorers import Boosted, Forest, Kernel, Linear, Neighbours, Scorer
 
-Rows = sparse.csr_array
+Rows: TypeAlias = sparse.csr_array
 _STRENGTHS = [0.1, 1.0, 10.0, 100.0]
 
 

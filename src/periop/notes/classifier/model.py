@@ -68,7 +68,8 @@ class NoteClassifier:
             where = {(note, at): span for note, at, *span in first.iter_rows()}
             for note, position in enumerate(batch.tolist()):
                 row = rows[[note]]
-                effects, taken = self.slope * self.scorer.effects(row), []
+                effects = self.slope * self.scorer.effects(row)
+                taken: list[tuple[int, int]] = []
                 for entry in np.argsort(-np.abs(effects), kind="stable"):
                     if len(taken) == top or not effects[entry]:
                         break

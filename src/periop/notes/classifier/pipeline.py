@@ -109,7 +109,8 @@ def _pooled(
 ) -> tuple[sparse.csr_array, np.ndarray]:
     """Means of at least five patients of one class, who lie close on the line between the two classes."""
     position = rows @ (rows[labels == 1].mean(axis=0) - rows[labels == 0].mean(axis=0))
-    pool, classes = np.zeros(len(labels), int), []
+    pool = np.zeros(len(labels), int)
+    classes: list[int] = []
     for label in (0, 1):
         at = (labels == label).nonzero()[0]
         _, first, patient = np.unique(patients[at], return_index=True, return_inverse=True)

@@ -74,7 +74,9 @@ def words(texts: Sequence[str], languages: Sequence[str]) -> Iterator[pl.DataFra
         # Nor does part of an address or a login, such as "jsmith2" or "j.smith@".
         glued = (tokens.gap[at] == NOTHING) & (before != ord("(")) & (before != ord(","))
         glued |= (tokens.gap[at + 1] == NOTHING) & np.isin(tokens.shape[at + 1], (NUMBER, ord("@")))
-        yield pl.DataFrame(
+        # Titles go too, and a capitalised word after one, since "Dr Green" is made of listed words.
+        kept = (role & (_STOP | _TITLE) == 0) & ~(titled & (shape == TITLE))
+        rows = pl.DataFrame(
             {
                 "note": np.array(batch, np.uint32)[note],
                 "word": key,
@@ -85,7 +87,8 @@ def words(texts: Sequence[str], languages: Sequence[str]) -> Iterator[pl.DataFra
                 "common": (shape == LOWER) & cased & ~titled & ~glued,
                 "proper": titled | ((shape == TITLE) & ~opens),
             }
-        ).filter(role & _STOP == 0)
+        )
+        yield rows.filter(kept)
 
 
 def grams(found: pl.DataFrame) -> pl.DataFrame:

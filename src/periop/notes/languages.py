@@ -1,0 +1,21 @@
+"""Noticing notes that are plainly in another language than the one they would be read in."""
+
+import polars as pl
+
+from periop.notes.reader import Texts
+
+_COMMON = {
+    "en": "the|and|with|was|were|is|of|to|she|he|patient|wound|without|not",
+    "pt": "de|da|em|com|sem|para|que|foi|não|nao|paciente|ferida|uma|ao",
+}
+_OPENING = 600
+"""Characters that are looked at."""
+
+
+def evident_language(texts: Texts) -> pl.Series:
+    """ "en" or "pt" for each note, or null where its words do not settle it."""
+    opening = pl.Series(texts, dtype=pl.String).str.head(_OPENING).to_frame("text")
+    en, pt = (pl.col("text").str.count_matches(rf"(?i)\b(?:{words})\b") for words in _COMMON.values())
+    return opening.select(
+        language=pl.when(en >= 2 + 3 * pt).then(pl.lit("en")).when(pt >= 2 + 3 * en).then(pl.lit("pt"))
+    ).to_series()

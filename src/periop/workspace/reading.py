@@ -1,0 +1,105 @@
+"""Reading the notes of a workspace, or of a file."""
+
+import tomllib
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+from charset_normalizer import from_bytes
+
+from periop import notes
+from periop.errors import InputError
+from periop.notes.lexicon import Taught
+from periop.notes.reader import LONGEST_NOTE, Texts
+from periop.records import Records
+from periop.sources.files import read_table
+from periop.timeline import shown
+from periop.workspace.shards import Shards
+
+_ONE_NOTE = (".txt", ".md", ".rtf", ".html", ".htm")
+
+
+def _languages(records: Records) -> pl.Expr:
+    return pl.col("language").cast(pl.String).fill_null(records.context.language)
+
+
+def _findings(records: Records, taught: Taught) -> pl.DataFrame:
+    written = records["notes"].with_columns(_languages(records)).sort("patient_id", "time", "text")
+    found = notes.find_all(
+        written["text"],
+        written["language"],
+        taught=taught,
+        patients=written["patient_id"],
+        order=written["time"],
+    )
+    about = written.select("patient_id", shown("time").alias("time"), "kind", "language")[found["note"]]
+    return about.hstack(notes.quoted(found, written["text"]).drop("note"))
+
+
+def _in_another_language(records: Records) -> int:
+    written = records["notes"].with_columns(_languages(records))
+    return int((notes.evident_language(written["text"]) != written["language"]).sum())
+
+
+class Reading(Shards):
+    def note_phrases(self) -> Taught:
+        """The site's own phrases for notes, from terms.toml."""
+        return notes.site_phrases(self._taught())
+
+    def findings(self, taught: Taught | None = None) -> pl.DataFrame:
+        """Every finding in the notes, with its sentence. `taught` is tried in place of the site's phrases."""
+        with self.snapshot() as snapshot:
+            if "notes" not in snapshot.context.spans:
+                raise InputError(f"{self.folder} holds no notes. Import a notes table, or name a file.")
+            job = partial(_findings, taught=snapshot.context.taught if taught is None else taught)
+            parts = self.each_shard(job, "Reading notes", snapshot)
+        return pl.concat(parts).sort("patient_id", maintain_order=True)
+
+    def notes_in_another_language(self) -> int:
+        """How many notes are plainly not in the language that they are read in."""
+        return sum(self.each_shard(_in_another_language, "Checking languages"))
+
+
+def text_findings(texts: Texts, language: str | None, usual: str, taught: Taught) -> pl.DataFrame:
+    """Without `language`, a note is read as its words show, else as most others are, else in `usual`."""
+    evident = notes.evident_language(texts)
+    usual = next(iter(evident.drop_nulls().mode().sort()), usual)
+    languages = pl.Series("language", [language] * len(texts), pl.String).fill_null(evident).fill_null(usual)
+    found = notes.find_all(texts, languages, taught=taught)
+    return notes.quoted(found, texts).with_columns(languages[found["note"]], note=pl.col("note") + 1)
+
+
+def file_findings(path: Path, column: str, language: str | None, usual: str, taught: Taught) -> pl.DataFrame:
+    """The findings of one note, or of a table's notes, which are numbered from 1."""
+    if path.suffix.lower() in _ONE_NOTE:
+        return text_findings([_read_text(path)], language, usual, taught).drop("note")
+    table = read_table(path, [column])
+    headers = {name.strip().lower(): name for name in table.columns}
+    if column.lower() not in headers:
+        raise InputError(
+            f'{path.name} has no column "{column}". Give --column one of: {", ".join(table.columns)}.'
+        )
+    found = text_findings(table[headers[column.lower()]].cast(pl.String), language, usual, taught)
+    about = [headers[name] for name in ("patient_id", "time") if name in headers]
+    return found.hstack(
+        table[found["note"] - 1].select(about).rename(lambda name: name.strip().lower()).get_columns()
+    )
+
+
+def read_phrases(path: Path) -> Taught:
+    """A site's phrases from a file laid out as terms.toml."""
+    try:
+        return notes.site_phrases(tomllib.loads(_read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path.name} is not valid TOML: {error}") from error
+
+
+def _read_text(path: Path) -> str:
+    if path.stat().st_size > 4 * LONGEST_NOTE:
+        raise InputError(f"{path.name} is too long for one note. The limit is {LONGEST_NOTE:,} characters.")
+    data = path.read_bytes()
+    codings = ["utf_16"] if b"\0" in data[:100] else ["utf_8", "cp1252"]
+    matches = from_bytes(data, cp_isolation=codings, threshold=10, preemptive_behaviour=False)
+    if not matches:
+        raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(next((match for match in matches if "utf_8" in match.could_be_from_charset), matches[0]))
