@@ -126,3 +126,7 @@ def test_compare_gives_each_method_overall_and_by_group(cli):
 def test_a_mistake_is_named(cli, trained, arguments, code, message):
     found, printed = cli(*arguments.split())
     assert (found, message in printed) == (code, True), printed
+
+
+def test_the_training_rows_are_not_passed_off_as_a_validation(cli, trained):
+    assert "cannot validate it" in cli("evaluate", "m.periop", "--table", "here.csv")[1]

@@ -147,3 +147,10 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
         learn.save_model(ModelFile("text", {}, {"part": object()}), tmp_path / "model")
     assert learn.load_model(tmp_path / "model").settings == {"kept": True}
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_a_model_of_over_a_thousand_inputs_is_saved():
+    frame = made_up.patients(40)
+    wide = frame.hstack(pl.DataFrame(np.random.default_rng(0).normal(size=(40, 1100)))).drop("died")
+    model = learn.fit_model(learn.Dataset(wide, frame["died"]), Method("logistic"))
+    assert_array_equal(parse_model(packed(model)).parts["model"].risk(wide), model.risk(wide))

@@ -1,7 +1,7 @@
 """A logistic model for wide and untidy tables: ranks for numbers, a bend in each, and learned shrinkage."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -28,6 +28,10 @@ class AdditiveLogistic(Member):
     the more it tells alone, to the power `adaptivity`, and only the `most_terms` that tell most are kept.
     Both are learned again inside each fold that chooses the overall shrinkage.
     """
+
+    terms_: np.ndarray
+    bent_: np.ndarray
+    centres_: np.ndarray
 
     def __init__(
         self,
@@ -56,7 +60,7 @@ class AdditiveLogistic(Member):
         self.coef_, self.intercept_, self.spread_ = fitted[:-1], fitted[-1], float(chosen)
         self.terms_, self.bent_, self.centres_ = self.terms_[kept], self.bent_[kept], self.centres_[kept]
 
-    def _learn_terms(self, columns: Columns, values: np.ndarray, weights: np.ndarray) -> Self:
+    def _learn_terms(self, columns: Columns, values: np.ndarray, weights: np.ndarray) -> None:
         self.encoder_ = encoder = Encoder(impute=None).learn(columns, values, weights)
         self.knots_, self.scores_ = (np.zeros((values.shape[1], len(_SHARES))) for _ in range(2))
         terms: list[tuple[int, bool, float]] = []
@@ -87,7 +91,6 @@ class AdditiveLogistic(Member):
                     : 1 + bool(self.bend)
                 ]
         self.terms_, self.bent_, self.centres_ = map(np.array, zip(*terms, strict=True))
-        return self
 
     def _matrix(self, values: np.ndarray, part: slice = slice(None)) -> np.ndarray:
         terms = self.terms_[part]

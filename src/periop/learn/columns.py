@@ -8,6 +8,9 @@ import polars as pl
 
 from periop.errors import InputError
 
+_TEXT = {pl.String, pl.Categorical, pl.Enum}
+_PLAIN = {pl.Float64, pl.Float32, pl.Int64}
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -44,13 +47,12 @@ class Columns:
 
     def frame(self, values: np.ndarray) -> pl.DataFrame:
         """The reverse of `read`, with each column of categories as an Enum."""
-        columns = [pl.Series(name, values[:, at]).fill_nan(None) for at, name in enumerate(self.names)]
-        return pl.DataFrame(
-            column
-            if known is None
-            else pl.Series(column.name, known, pl.Enum(known)).gather(column.cast(pl.UInt32))
-            for column, known in zip(columns, self.categories, strict=True)
-        )
+        columns = [pl.Series(name, values[:, at], nan_to_null=True) for at, name in enumerate(self.names)]
+        for at, known in enumerate(self.categories):
+            if known is not None:
+                spellings = pl.Series(self.names[at], known, pl.Enum(known))
+                columns[at] = spellings.gather(columns[at].cast(pl.UInt32))
+        return pl.DataFrame(columns)
 
     def unseen(self, frame: pl.DataFrame) -> dict[str, list[str]]:
         """The categories of each column that training never saw."""
@@ -109,7 +111,8 @@ def _codes(column: pl.Series, known: tuple[str, ...]) -> np.ndarray:
 
 
 def _numbers(column: pl.Series) -> np.ndarray:
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+    kind = type(column.dtype)
+    if kind in _TEXT:
         text = column.cast(pl.String).str.strip_chars().str.to_lowercase()
         text = text.replace({"": None, "true": "1", "false": "0"})
         column = text.cast(pl.Float64, strict=False)
@@ -118,12 +121,13 @@ def _numbers(column: pl.Series) -> np.ndarray:
                 f'Column "{column.name}" held numbers in training; row {unread.arg_true()[0] + 1} is '
                 "text. Correct it or leave it empty."
             )
-    elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+    elif not (kind.is_numeric() or kind in (pl.Boolean, pl.Null)):
         raise InputError(
             f'Column "{column.name}" holds {column.dtype.base_type()} values. '
             "Turn it into numbers or text, or leave it out."
         )
-    numbers = column.cast(pl.Float64).to_numpy()
+    # NumPy converts a plain number several times faster than a Polars query starts.
+    numbers = (column if kind in _PLAIN else column.cast(pl.Float64)).to_numpy()
     if np.isinf(numbers).any():
         raise InputError(f'Column "{column.name}" holds an infinite value. Correct it or leave it empty.')
     return numbers

@@ -74,7 +74,8 @@ def compare(
         method.build()
     check_classes(dataset)
     grouping = next(
-        (each for each in (dataset.subgroups, dataset.features) if each is not None and by in each), None
+        (each for each in (dataset.subgroups, dataset.features) if each is not None and (by or "") in each),
+        None,
     )
     if by is not None and grouping is None:
         raise InputError(f'There is no column "{by}" to group the results by.')

@@ -99,8 +99,8 @@ def groups_of(column: pl.Series) -> Iterator[tuple[str, np.ndarray]]:
             text.drop_nulls().rename("name").value_counts().sort("count", "name", descending=[True, False])
         )
         names = sorted(counts["name"].head(_MOST_GROUPS))
-        band = text.replace_strict(names, range(len(names)), default=len(names), return_dtype=pl.Int64)
-        band, names = np.where(text.is_null(), -1, band.to_numpy()), [*names, "(others)"]
+        named = text.replace_strict(names, range(len(names)), default=len(names), return_dtype=pl.Int64)
+        band, names = np.where(text.is_null(), -1, named.to_numpy()), [*names, "(others)"]
     for at, name in [*enumerate(names), (-1, "(missing)")]:
         if (band == at).any():
             yield name, band == at

@@ -27,7 +27,7 @@ class Measures:
     def __init__(self, dataset: Dataset, resamples: int = 1000) -> None:
         self.codes, self.groups, self.classes = dataset.codes, dataset.groups, len(dataset.classes)
         self.weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
-        self.present = np.flatnonzero(np.bincount(self.codes, self.weights))
+        self.present = np.flatnonzero(np.bincount(self.codes, self.weights)).tolist()
         self._targets = [1] if dataset.binary else self.present
         # With a handful of events, the bootstrap is far too sure of itself.
         self.enough = sorted(dataset.patients_by_class())[-2] >= LEAST_PER_CLASS

@@ -56,8 +56,8 @@ def _coloured(traces: list[dict[str, Any]], evaluation: Evaluation) -> list[dict
 
 def roc_chart(evaluation: Evaluation) -> Chart:
     traces = []
-    for name, *cases in _scored(evaluation):
-        points = stats.operating_points(*cases)
+    for name, events, scores, weights in _scored(evaluation):
+        points = stats.operating_points(events, scores, weights)
         traces.append(_line(name, np.append(0, 1 - points.specificity), np.append(0, points.sensitivity)))
     traces.append({**_REFERENCE, "name": "chance", "x": [0, 1], "y": [0, 1]})
     return Chart("ROC curve", traces, _axes("False positives, of cases without the event", "Sensitivity"))
@@ -65,8 +65,8 @@ def roc_chart(evaluation: Evaluation) -> Chart:
 
 def precision_chart(evaluation: Evaluation) -> Chart:
     traces = []
-    for name, *cases in _scored(evaluation):
-        points = stats.operating_points(*cases)
+    for name, events, scores, weights in _scored(evaluation):
+        points = stats.operating_points(events, scores, weights)
         found = points.sensitivity > 0
         line = _line(
             name, np.append(0, points.sensitivity[found]), points.precision[found][np.r_[0, : found.sum()]]
@@ -79,7 +79,8 @@ def precision_chart(evaluation: Evaluation) -> Chart:
 
 
 def calibration_chart(evaluation: Evaluation) -> Chart:
-    traces, top = [], 0.0
+    traces: list[dict[str, Any]] = []
+    top = 0.0
     for name, events, scores, weights in _scored(evaluation):
         if not are_risks(scores):
             continue

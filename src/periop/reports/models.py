@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from periop.learn.assessment import RECALIBRATED, Assessment
@@ -168,6 +169,8 @@ def assessment_sections(assessment: Assessment, dataset: Dataset) -> list[Sectio
         *cautions(evaluation),
         *shift_notices(assessment.shift),
     ]
+    if np.bincount(evaluation.dataset.codes, minlength=len(model.classes)).tolist() == model.class_counts:
+        summary.append(Notice("These look like the very rows it was trained on, which cannot validate it."))
     if model.simulated:
         summary.append(Notice("This model was trained on simulated patients."))
     if RECALIBRATED in evaluation.scores:

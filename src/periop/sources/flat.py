@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import polars as pl
 
@@ -39,13 +40,14 @@ class FlatTable:
         self,
         path: Path | str,
         expected: Collection[str] = (),
-        date_order: times.DateOrder | None = None,
-        decimal: numbers.DecimalMark | None = None,
+        date_order: str | None = None,
+        decimal: str | None = None,
     ) -> None:
         path = Path(path)
         self.origin, self.notices = path.name, list[str]()
         self._declared = path.suffix.lower() == ".arff"
-        self._date_order, self._decimal = date_order, decimal
+        self._date_order = cast(times.DateOrder | None, date_order)
+        self._decimal = cast(numbers.DecimalMark | None, decimal)
         self.cells = read_arff(path) if self._declared else read_table(path, expected).drop(LINE)
         self._workbook = path.suffix.lower().startswith(".xls")
         self._by_spelling: dict[str, list[str]] = {}

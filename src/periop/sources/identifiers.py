@@ -33,13 +33,13 @@ def _looks_numbered(text: pl.Series) -> bool:
     distinct = text.unique()
     if not distinct.str.contains(r"^\pL{0,4}[-_ ]?\d+$").all():
         return False
-    number = distinct.str.extract(r"(\d+)$").cast(pl.Float64).sort()
-    lettered = distinct.str.contains(r"^(?:\pL|0\d)").mean() > 0.5  # type: ignore[operator]
+    number = distinct.str.extract(r"(\d+)$").cast(pl.Float64, strict=False).sort().to_numpy()
+    lettered = distinct.str.contains(r"^(?:\pL|0\d)").sum() > len(distinct) / 2
     counted = len(distinct) == len(text) and number[-1] - number[0] < 1.2 * len(distinct)
     # Costs and cell counts are long too, but they vary in length or end in zeros.
     long = (
         number[0] >= 100_000 and distinct.str.len_chars().n_unique() == 1 and (number % 10 == 0).mean() < 0.5
-    )  # type: ignore[operator]
+    )
     return bool(lettered or counted or long)
 
 

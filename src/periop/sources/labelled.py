@@ -131,10 +131,8 @@ def _dataset(
         raise InputError(f'{table.origin} has no row with a value of "{outcome}".')
     if not labelled.all():
         table.notices.append(f'Left out {labels.null_count():,} rows with no answer for "{outcome}".')
-    by = [table.column(name) for name in roles.by] or [table.find(name) for name in _USUAL_SUBGROUPS]
-    subgroups = [
-        features[name] if name in features else table.typed(name) for name in dict.fromkeys(by) if name
-    ]
+    by = [table.column(name) for name in roles.by or filter(table.find, _USUAL_SUBGROUPS)]
+    subgroups = [features[name] if name in features else table.typed(name) for name in dict.fromkeys(by)]
     hospital = table.column(roles.hospital) if roles.hospital else table.find("hospital")
     extras: dict[str, Any] = {
         "patients": _patients(table, patient, features),

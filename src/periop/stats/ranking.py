@@ -30,7 +30,7 @@ class Ranking:
         self._steps = int(step[-1]) + 1
         self._cell = step[level] + self._steps * checked.events
 
-    def _counts(self, weights: Floats) -> Floats:
+    def _counts(self, weights: Floats) -> np.ndarray:
         return np.bincount(self._cell, weights, 2 * self._steps).reshape(2, -1)
 
     def auc(self, weights: Floats) -> float:

@@ -32,9 +32,9 @@ class HosmerLemeshow:
     statistic: float
     df: int
     p_value: float
-    size: Floats
-    observed: Floats
-    expected: Floats
+    size: np.ndarray
+    observed: np.ndarray
+    expected: np.ndarray
 
 
 def log_odds(risks: ArrayLike) -> Floats:

@@ -27,7 +27,7 @@ GroupOption = Annotated[
 
 
 def _methods(listed: list[str], options: dict[str, Any], seed: int) -> dict[str, Method]:
-    methods = {}
+    methods: dict[str, dict[str, Any]] = {}
     for name in filter(None, map(str.strip, ",".join(listed).split(","))):
         methods |= SEVEN_LEARNERS if name == "seven" else {name: {}}
     shared = {key: value for key, value in options.items() if key.partition(".")[0] not in methods}
