@@ -65,5 +65,6 @@ CUE_KINDS = (
         "happen",
         "box",
         "definite",
+        "complicated",
     ),
 )

@@ -32,7 +32,14 @@ class Layout:
         label_follows = (colon - following <= 2) & (colon < self.lines.after(following))
         label_follows &= ~p.is_cue(following, "filler")
         closed = ~p.is_word[following] | self.lines.where[following]
-        ends = closed | label_follows
+        # So may the next sentence, with only its capital to show it: "Pus: no Eating well".
+        capital = (
+            (p.tokens.shape[following] == TITLE)
+            & p.in_term[np.maximum(at - 2, -1)]
+            & (p.tokens.gap[at - 1] < LINE)
+        )
+        capital &= (p.tokens.shape[at] == LOWER) | p.is_content[following] | p.is_cue(following, "definite")
+        ends = closed | label_follows | (capital & ~self.lines.where[at])
         never_leads = ~p.is_cue(at, "negated", "negated_near")
         bare = p.in_term[at - 1] & p.is_word[at] & closed & p.is_cue(at, "answer_no")
         alone = p.is_word[at] | ~self.lines.where[at]

@@ -52,7 +52,7 @@ class Scope:
         found["hypothetical"] = _first(
             found["hypothetical"], answered("answer_unknown"), blank, self._framed()
         )
-        found["historical"] = _first(found["historical"], self._status_post())
+        found["historical"] = _first(found["historical"], self._status_post(), self._old_complication())
         return found
 
     def _before(self, flag: str) -> np.ndarray:
@@ -176,6 +176,15 @@ class Scope:
         complication = np.isin(p.lexicon.terms.kind[p.terms.entry], _COMPLICATIONS)
         treated = Marks(p.spread(p.terms.first[complication])).upto(first) > cue
         return _only(cue, live & ~treated & ~self._returns_to_now("historical", end))
+
+    def _old_complication(self) -> np.ndarray:
+        """What complicated an operation is history only if the operation is called earlier or is dated so."""
+        p = self.passage
+        verb = p.cue("complicated").before(self.first)
+        old = p.cue("historical_near", "historical_after").before(verb)
+        live = (old >= self.start) & (old > self.turns.before(self.first)) & (verb > old)
+        live &= (p.words_between(p.cue_last[old], verb) <= 3) & (p.cue("ends_history").before(verb) < old)
+        return _only(old, live & ~self._returns_to_now("historical", p.cue_last[verb]))
 
     def _after(self, flag: str) -> np.ndarray:
         p, last = self.passage, self.last

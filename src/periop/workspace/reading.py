@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 
 import polars as pl
-from charset_normalizer import from_bytes
 
 from periop import notes
 from periop.errors import InputError
 from periop.notes.lexicon import Taught
 from periop.notes.reader import LONGEST_NOTE, Texts
 from periop.records import Records
+from periop.records.text import decoded
 from periop.sources.files import read_table
 from periop.timeline import shown
 from periop.workspace.shards import Shards
@@ -97,9 +97,4 @@ def read_phrases(path: Path) -> Taught:
 def _read_text(path: Path) -> str:
     if path.stat().st_size > 4 * LONGEST_NOTE:
         raise InputError(f"{path.name} is too long for one note. The limit is {LONGEST_NOTE:,} characters.")
-    data = path.read_bytes()
-    codings = ["utf_16"] if b"\0" in data[:100] else ["utf_8", "cp1252"]
-    matches = from_bytes(data, cp_isolation=codings, threshold=10, preemptive_behaviour=False)
-    if not matches:
-        raise InputError(f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return str(next((match for match in matches if "utf_8" in match.could_be_from_charset), matches[0]))
+    return decoded(path.read_bytes(), path.name)
