@@ -26,7 +26,7 @@ def repeated(rows: pl.DataFrame, times: pl.Expr | int) -> pl.DataFrame:
     """Each row that many times, numbered from 0 in `nth`."""
     count = pl.lit(times) if isinstance(times, int) else times
     counted = rows.with_columns(nth=count.ceil().cast(pl.Int64)).filter(pl.col("nth") > 0)
-    return counted.with_columns(nth=pl.int_ranges("nth")).explode("nth")
+    return counted.with_columns(nth=pl.int_ranges("nth")).explode("nth", empty_as_null=False)
 
 
 def stacked(parts: list[pl.DataFrame]) -> pl.DataFrame:

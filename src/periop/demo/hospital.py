@@ -25,7 +25,7 @@ from periop.records import TABLES
 
 BLOCK = 20_000
 _MONITORED_AT_ONCE = 1_500
-_MARK = "# Written by `periop demo`. Every patient here is simulated.\n"
+_MARK = "# Written by `periop demo`. Every patient here is simulated.\nsimulated = true\n"
 _WRITERS: dict[str, Callable[[Course, Dice], pl.DataFrame]] = {
     "surgeries": encounters.surgeries,
     "patients": encounters.patients,
@@ -110,7 +110,7 @@ class Hospital(Setting):
 
     def mapping(self) -> str:
         return (
-            f'{_MARK}simulated = true\ntimezone = "{self.zone}"\nlanguage = "{self.language}"\n\n[coverage]\n'
+            f'{_MARK}timezone = "{self.zone}"\nlanguage = "{self.language}"\n\n[coverage]\n'
             "theatre_doses = true\nafter_discharge = true\ndeaths_after_discharge = true\n"
         )
 
@@ -152,7 +152,7 @@ class Hospital(Setting):
 def claim(folder: Path, name: str, text: str = _MARK) -> None:
     """Marks a folder as the simulation's own with the file `name`; refuses one that holds anything else."""
     mark = folder / name
-    ours = mark.is_file() and mark.read_bytes().startswith(_MARK.strip().encode())
+    ours = mark.is_file() and mark.read_text("utf-8", "replace").startswith(_MARK)
     if folder.exists() and not ours and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(
             f"{folder} holds files that `periop demo` did not write. Give a new or empty folder."

@@ -97,7 +97,7 @@ def doses(operations: pl.DataFrame, dice: Dice) -> pl.DataFrame:
     )
     each = (
         treated.with_columns(drug="drugs")
-        .explode("drug")
+        .explode("drug", empty_as_null=False)
         .join(_DRUGS, on="drug", maintain_order="left")
         .with_columns(
             mg=either(col("fault_dose") & is_first, either(right == 3000, 2000, right / 2), right),

@@ -131,4 +131,5 @@ def survey(patients: int = 601, seed: int = 0) -> pl.DataFrame:
         route=either(agents == "cefalexin", "oral", "parenteral"),
         **drugs,
         specialist_class=either(dice.chance(_DISAGREEMENT), second_opinion, usual),
+        simulated=True,
     )

@@ -1,5 +1,7 @@
 """The true outcomes, as a table for benchmarks and as `labels`."""
 
+from datetime import timedelta
+
 import polars as pl
 from polars import col
 
@@ -57,7 +59,8 @@ def truth(course: Course) -> pl.DataFrame:
 def labels(course: Course) -> pl.DataFrame:
     setting, rows = course.setting, truth(course)
     if setting.labels == "older":
-        rows = rows.filter(course.operations["incision"] < setting.stop - UNLABELLED_DAYS * DAY)
+        dates = course.operations.select(local(col("incision"), setting.zone).dt.date()).to_series()
+        rows = rows.filter(dates <= setting.end - timedelta(UNLABELLED_DAYS))
     wounds = {"ssi": col("ssi")} | {f"ssi_{depth}": col("ssi_depth").eq_missing(depth) for depth in DEPTHS}
     parts = [
         rows.select(

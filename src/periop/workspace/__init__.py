@@ -5,6 +5,7 @@ from periop.workspace.exporting import Exporting
 from periop.workspace.forecasting import Forecasting
 from periop.workspace.importing import Importing, ImportSummary
 from periop.workspace.keeping import Keeping
+from periop.workspace.rating import Rating
 from periop.workspace.reading import Reading
 from periop.workspace.running import Running
 from periop.workspace.teaching import Teaching
@@ -12,5 +13,5 @@ from periop.workspace.teaching import Teaching
 __all__ = ["ImportSummary", "Workspace"]
 
 
-class Workspace(Importing, Exporting, Keeping, Teaching, Reading, Running, Deriving, Forecasting):
+class Workspace(Importing, Exporting, Keeping, Teaching, Reading, Running, Rating, Deriving, Forecasting):
     """A folder of one hospital's records, and everything that periop works out from them."""

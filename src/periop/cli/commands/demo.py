@@ -41,7 +41,43 @@ def _write_survey(path: Path, patients: int, seed: int) -> None:
     write_result(path, survey(patients, seed), "Prevalence survey", simulated=True)
 
 
+def _run(hospital: "Hospital", folder: Path, format: Format) -> Path:
+    """Builds a workspace in the demo's own folder, writes its results there, and returns the workspace."""
+    import shutil
+
+    from periop.cli.commands.run import write_results
+    from periop.cli.options import opened
+    from periop.cli.output import write_page
+    from periop.cli.terminal import say
+    from periop.demo.hospital import claim
+    from periop.errors import InputError
+    from periop.reports import rates
+    from periop.workspace import Workspace
+
+    claim(folder, "demo.toml")
+    workspace = folder / "workspace"
+    if (earlier := Workspace(workspace)).store.exists:
+        with earlier.snapshot() as snapshot:
+            if snapshot.counts and not snapshot.context.simulated:
+                raise InputError(f"{workspace} holds real patients. Give the demo another folder with -o.")
+        earlier.store.engine.dispose()
+        shutil.rmtree(workspace)
+    _write_extract(hospital, folder / "extract", format)
+    with opened(workspace) as ws:
+        ws.load(folder / "extract")
+        found = ws.results()
+        counted = ws.finish_rates(ws.each_shard(ws.rates_job(), "Counting infections"), found.queue)
+    write_results(found, folder)
+    write_page(folder / "rates.html", "Infection rates", rates.sections(counted, found.audit), simulated=True)
+    say(f"\nOpen {(folder / 'report.html').absolute()} in a browser.")
+    say(f"Other commands work on these patients too, as in: periop screen -w {workspace}")
+    return workspace
+
+
 def demo(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The demo's folder, which each run replaces.")
+    ] = Path("periop-demo"),
     extract: Annotated[
         Path | None, typer.Option(help="Only write the hospital's files, to this folder.")
     ] = None,
@@ -67,7 +103,7 @@ def demo(
     if extract:
         _write_extract(hospital, extract, format)
     if not (survey or extract):
-        raise typer.BadParameter("give --extract DIR or --survey FILE")
+        _run(hospital, output, format)
 
 
 def register(app: typer.Typer) -> None:

@@ -1,0 +1,72 @@
+"""Infection by prophylaxis verdict. It shows association: the sicker patient is also the harder to dose."""
+
+import polars as pl
+from polars import col
+
+from periop.infections.rates import tables
+from periop.records.verdicts import Verdict
+
+ELEMENTS = ("indication", "agent", "dose", "timing", "redose", "duration", "overall")
+_Z = 1.959963984540054
+_RISK_BANDS = 4
+
+
+def _judged(ledger: pl.DataFrame, audit: pl.DataFrame) -> pl.DataFrame:
+    verdicts = audit.select("surgery_id", col(*ELEMENTS).cast(pl.String))
+    return ledger.filter(col("excluded").is_null(), "reviewed").join(verdicts, on="surgery_id")
+
+
+def by_verdict(ledger: pl.DataFrame, audit: pl.DataFrame, least_predicted: float) -> pl.DataFrame:
+    """The rates table of the reviewed months, for each verdict on each element."""
+    rows = _judged(ledger, audit)
+    return pl.concat(
+        tables.rates(rows, {"verdict": col(element)}, least_predicted).select(
+            pl.lit(element).alias("element"), pl.all()
+        )
+        for element in ELEMENTS
+    )
+
+
+def mantel_haenszel(rows: pl.DataFrame) -> pl.DataFrame:
+    """The common odds ratio of `event` for `exposed` over each `stratum`, with Robins, Breslow and
+    Greenland's 95% limits. It is null where the strata hold no event, or only events, on one side."""
+    exposed, event = col("exposed"), col("event")
+    cells = {"a": exposed & event, "b": exposed & ~event, "c": ~exposed & event, "d": ~exposed & ~event}
+    strata = rows.group_by("stratum").agg(
+        **{name: cell.sum().cast(pl.Float64) for name, cell in cells.items()}
+    )
+    a, b, c, d = map(col, "abcd")
+    n = a + b + c + d
+    p, q, r, s = (a + d) / n, (b + c) / n, a * d / n, b * c / n
+    variance = (
+        (p * r).sum() / r.sum() ** 2
+        + (p * s + q * r).sum() / (r.sum() * s.sum())
+        + (q * s).sum() / s.sum() ** 2
+    ) / 2
+    ratio = pl.when(r.sum() > 0, s.sum() > 0).then(r.sum() / s.sum())
+    reach = (_Z * variance.sqrt()).exp()
+    return strata.select(odds_ratio=ratio, lower=ratio / reach, upper=ratio * reach)
+
+
+def odds_ratios(ledger: pl.DataFrame, audit: pl.DataFrame) -> pl.DataFrame:
+    """The odds of infection where each element was not met, against where it was.
+
+    Like is compared with like: within a category and a quarter of its predicted risk.
+    """
+    band = (_RISK_BANDS * (col("predicted").rank("min") - 1) / pl.len()).floor().over("category")
+    rows = _judged(ledger, audit).filter(col("predicted").is_not_null())
+    rows = rows.select(*ELEMENTS, event="observed", stratum=pl.struct("category", band.alias("band")))
+    parts = []
+    for element in ELEMENTS:
+        decided = rows.filter(col(element).is_in([Verdict.MET.value, Verdict.NOT_MET.value]))
+        decided = decided.with_columns(exposed=col(element) == Verdict.NOT_MET.value)
+        exposed, event = col("exposed"), col("event")
+        counts = decided.select(
+            element=pl.lit(element),
+            met=(~exposed).sum(),
+            met_infections=(~exposed & event).sum(),
+            not_met=exposed.sum(),
+            not_met_infections=(exposed & event).sum(),
+        )
+        parts.append(counts.hstack(mantel_haenszel(decided)))
+    return pl.concat(parts)

@@ -1,0 +1,148 @@
+"""Rates and ratios by group, and the reconciliation of their denominators."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from polars import col
+
+from periop import stats
+from periop.errors import InputError
+from periop.infections.evidence.rows import first_of
+from periop.infections.rates.denominator import STEPS
+from periop.infections.rates.ledger import UNSEEN, WAITING, WATCHED
+from periop.infections.rates.risk import RATIO_STEPS
+
+_DATE = col("operation_date")
+_CALENDAR = {
+    "month": col("month"),
+    "quarter": pl.format("{}-Q{}", _DATE.dt.year(), _DATE.dt.quarter()),
+    "year": _DATE.dt.year().cast(pl.String),
+}
+_GROUPS = {"procedure": col("category"), **_CALENDAR}
+_GROUPS |= {name: col(name) for name in ("surgeon", "specialty", "hospital", "nnis")}
+GROUPS = tuple(_GROUPS)
+
+FINAL, PROVISIONAL, NOT_REVIEWED = "final", "provisional", "not reviewed"
+HIGHER, LOWER, AS_PREDICTED, CANNOT_ASSESS = "higher", "lower", "as predicted", "cannot assess"
+
+By = str | Sequence[str] | None
+
+
+def groups(by: By, *, real_dates: bool) -> dict[str, pl.Expr]:
+    given = [by] if isinstance(by, str) else list(by or [])
+    names = [
+        name.strip().lower().replace("category", "procedure") for each in given for name in each.split(",")
+    ]
+    for name in names:
+        if name not in _GROUPS:
+            raise InputError(f'Rates cannot be grouped by "{name}". Choose from {", ".join(GROUPS)}.')
+        if name in _CALENDAR and not real_dates:
+            raise InputError(f"These records' dates were shifted or invented, so they have no {name}.")
+    return {name: _GROUPS[name] for name in names}
+
+
+def _counts(density: bool) -> dict[str, pl.Expr]:
+    infection, state, inside = col("infection"), col("open"), col("predicted").is_not_null()
+    counts = {
+        "procedures": pl.len(),
+        "infections": infection.sum(),
+        **{
+            depth.replace("/", "_"): (col("depth") == depth).sum()
+            for depth in ("superficial", "deep", "organ/space")
+        },
+        "patos": col("patos").sum(),
+        "open": state.count(),
+        "to_read": (state == WAITING).sum(),
+        "under_surveillance": (state == WATCHED).sum(),
+        "cannot_assess": (state == UNSEEN).sum(),
+        "no_contact": (col("no_contact") & ~infection).sum(),
+        "observed": col("observed").sum(),
+        "_reviewed": col("reviewed").sum(),
+        "_in_ratio": inside.sum(),
+        "_may_be": (inside & (col("doubtful") | (state == WAITING))).sum(),
+    }
+    counts = {name: count.cast(pl.Int64) for name, count in counts.items()}
+    counts["predicted"] = col("predicted").sum()
+    counts["_to_come"] = (col("predicted") * state.is_in([WATCHED, UNSEEN])).sum()
+    if density:
+        in_hospital = (
+            infection & col("discharge_date").is_not_null() & (col("event_date") <= col("discharge_date"))
+        )
+        counts["patient_days"] = ((col("discharge_date") - _DATE).dt.total_days() + 1).sum()
+        counts["in_hospital"] = pl.when(in_hospital.null_count() == 0).then(in_hospital.sum().cast(pl.Int64))
+    return counts
+
+
+def rates(
+    ledger: pl.DataFrame, by: dict[str, pl.Expr], least_predicted: float, *, density: bool = False
+) -> pl.DataFrame:
+    """Confirmed infections per 100 procedures, and observed against predicted, for each group."""
+    rows, counts = ledger.filter(col("excluded").is_null()), _counts(density)
+    table = rows.group_by(**by).agg(**counts).sort(*by, nulls_last=True) if by else rows.select(**counts)
+    rate = stats.proportion(table["infections"], table["procedures"])
+    ratio = stats.sir(table["observed"], table["predicted"], minimum=least_predicted)
+    # At worst, every unread chart is an infection, and the cases not yet seen are as predicted.
+    at_worst = table["observed"] + table["_may_be"] + table["_to_come"].round().cast(pl.Int64)
+    worst = stats.sir(at_worst, table["predicted"], minimum=least_predicted)
+    figures = {
+        "rate": 100 * rate.value, "rate_lower": 100 * rate.lower, "rate_upper": 100 * rate.upper,
+        "sir": ratio.ratio, "sir_lower": ratio.lower, "sir_upper": ratio.upper,
+        "_worst_lower": worst.lower, "_worst_upper": worst.upper,
+    }  # fmt: skip
+    unread = (col("_reviewed") == 0) & (col("procedures") > 0)
+    known = ~unread | (col("infections") > 0)
+    table = table.with_columns(
+        pl.Series(name, np.asarray(values)).fill_nan(None) for name, values in figures.items()
+    )
+    table = table.with_columns(
+        pl.when(known).then(col("rate", "rate_lower", "rate_upper")).name.keep(),
+        pl.when(col("_in_ratio") > 0).then(col("observed", "predicted")).name.keep(),
+        state=first_of((unread, NOT_REVIEWED), (col("open") > 0, PROVISIONAL), (pl.lit(True), FINAL)),
+        rate_at_most=(100 * (col("infections") + col("open")) / col("procedures")).fill_nan(None),
+        comparison=first_of(
+            (col("sir_lower") > 1, HIGHER),
+            (col("_worst_upper") < 1, LOWER),
+            ((col("sir_upper") >= 1) & (col("_worst_lower") <= 1), AS_PREDICTED),
+            (pl.lit(True), CANNOT_ASSESS),
+        ),
+    )
+    if density:
+        per_day = pl.when(known, col("patient_days") > 0).then(
+            1000 * col("in_hospital") / col("patient_days")
+        )
+        table = table.with_columns(per_1000_days=per_day)
+    return table.select(
+        *by,
+        *("procedures", "infections", "rate", "rate_lower", "rate_upper", "state", "open", "rate_at_most"),
+        *("observed", "predicted", "sir", "sir_lower", "sir_upper", "comparison"),
+        *("superficial", "deep", "organ_space", "patos"),
+        *("to_read", "under_surveillance", "cannot_assess", "no_contact"),
+        *(("patient_days", "in_hospital", "per_1000_days") if density else ()),
+    )
+
+
+def reconciliation(ledger: pl.DataFrame) -> pl.DataFrame:
+    """From the rows of `surgeries` to the denominator, then the ratio's. The steps add up to each total."""
+
+    def line(step: str, which: pl.Expr, sign: int = 1, total: bool = False) -> pl.DataFrame:
+        return ledger.select(
+            step=pl.lit(step),
+            procedures=sign * which.sum().cast(pl.Int64),
+            infections=sign * (which & col("infection")).sum().cast(pl.Int64),
+            total=total,
+        )
+
+    inside = col("predicted").is_not_null()
+    uncounted = line("infection of a depth or date outside the risk model", inside & ~col("observed"), -1)
+    last = line("Procedures in the ratio", inside, total=True)
+    lines = [
+        line("Rows of surgeries", ~col("second_side"), total=True),
+        *(line(step, col("excluded") == step, -1) for step in STEPS),
+        line("second side of a bilateral joint replacement", col("second_side")),
+        line("Procedures in the denominator", col("excluded").is_null(), total=True),
+        *(line(step, col("outside_ratio") == step, -1) for step in RATIO_STEPS),
+        uncounted.with_columns(procedures=pl.lit(0, pl.Int64)),
+        last.with_columns(col("infections") + uncounted["infections"]),
+    ]
+    return pl.concat(lines).filter(col("total") | (col("procedures") != 0) | (col("infections") != 0))

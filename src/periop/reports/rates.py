@@ -1,0 +1,291 @@
+"""The report on infection rates."""
+
+import polars as pl
+from polars import col
+
+from periop.infections.rates import Surveillance
+from periop.infections.rates.changes import Comparison
+from periop.infections.rates.denominator import NO_CATEGORY, counting
+from periop.infections.rates.risk import FIELD_MISSING
+from periop.infections.rates.tables import NOT_REVIEWED
+from periop.reports import rate_charts
+from periop.reports.sections import Block, Figures, Gap, Listing, Notice, Section
+
+_MOST_ROWS = 200
+
+
+def _fixed(name: str, places: int) -> pl.Expr:
+    return col(name).cast(pl.Float64).round(places).cast(pl.Decimal(None, places)).cast(pl.String)
+
+
+def _interval(value: str, lower: str, upper: str, places: int) -> pl.Expr:
+    return pl.format("{} ({} to {})", *(_fixed(name, places) for name in (value, lower, upper)))
+
+
+def readable(rates: pl.DataFrame, *, ratios: bool = True) -> pl.DataFrame:
+    """A rates table as a committee reads it."""
+    groups = rates.columns[: rates.columns.index("procedures")]
+    columns = {
+        "per 100": _interval("rate", "rate_lower", "rate_upper", 1),
+        "open": col("open"),
+        "state": col("state"),
+    }
+    if "per_1000_days" in rates.columns:
+        columns["in hospital, per 1,000 days"] = _fixed("per_1000_days", 1)
+    if ratios and rates["predicted"].count():
+        columns["observed / predicted"] = pl.format("{} / {}", "observed", _fixed("predicted", 1))
+        columns["ratio"] = _interval("sir", "sir_lower", "sir_upper", 2)
+        columns["comparison"] = pl.when(col("sir").is_not_null()).then("comparison")
+    named = (col(name).cast(pl.String).fill_null("not recorded") for name in groups)
+    return rates.select(*named, "procedures", "infections", **columns)
+
+
+def _listing(title: str, rows: pl.DataFrame, caption: str = "") -> Listing:
+    if len(rows) > _MOST_ROWS:
+        caption += (
+            f" The first {_MOST_ROWS} of {len(rows):,} rows; `periop rates -o` with a .csv or .xlsx has "
+            "them all."
+        )
+    return Listing(title, rows.head(_MOST_ROWS), caption.strip())
+
+
+def cautions(surveillance: Surveillance) -> list[str]:
+    """What a reader must know before quoting a figure."""
+    total, ledger, said = surveillance.rates(None).row(0, named=True), surveillance.ledger, []
+    unreviewed = ledger.filter(col("excluded").is_null(), ~col("reviewed"))
+    if total["state"] == NOT_REVIEWED:
+        said.append(
+            "These operations have not been reviewed. Rates count confirmed infections only: decide the "
+            "queue, or import past infections as labels."
+        )
+    elif len(unreviewed):
+        said.append(
+            f"{len(unreviewed):,} procedures are in months or categories not yet reviewed. They lower the "
+            "overall rate, and are left out of every ratio."
+        )
+    if total["open"]:
+        said.append(
+            f"{total['open']:,} cases are open: {total['to_read']:,} to read, "
+            f"{total['under_surveillance']:,} still "
+            f"under surveillance and {total['cannot_assess']:,} that cannot be assessed. None counts as an "
+            "infection."
+        )
+    if total["no_contact"]:
+        said.append(
+            f"{total['no_contact']:,} had no contact after discharge, so an infection treated elsewhere "
+            "would be missed."
+        )
+    if surveillance.unread:
+        said.append(
+            f"{surveillance.unread:,} rows of surgeries were set aside at import and are in no count."
+        )
+    if uncounted := len(
+        surveillance.decisions.filter(
+            "infection", ~col("counted"), col("surgery_id").is_in(ledger["surgery_id"].implode())
+        )
+    ):
+        said.append(
+            f"{uncounted:,} recorded infections are dated outside their period, or repeat another of the "
+            "same visit, and are not counted."
+        )
+    return said
+
+
+def basis(surveillance: Surveillance) -> str:
+    """What the predictions come from."""
+    if surveillance.model is None:
+        return (
+            f"There are no ratios. {surveillance.no_model} `periop rates --load-model` takes published "
+            "coefficients."
+        )
+    said = f"Predicted infections come from {surveillance.model.name}."
+    if surveillance.own:
+        said += (
+            " So ratios compare its surgeons, hospitals and periods with each other, and not with other "
+            "sites."
+        )
+    return f"{said} No ratio is given where fewer than {surveillance.least_predicted:g} are predicted."
+
+
+def gaps(surveillance: Surveillance) -> list[Gap]:
+    ledger = surveillance.ledger
+    found = [
+        (
+            col("excluded") == NO_CATEGORY,
+            "The operation has no NHSN category.",
+            "If it is one that NHSN follows, give `category` or `procedure_code`, or teach periop its name.",
+        ),
+        (
+            col("excluded").is_null() & ~col("reviewed"),
+            "Its month or category has not been reviewed.",
+            "Decide the queue, or import past infections as `labels`.",
+        ),
+        (
+            col("outside_ratio") == FIELD_MISSING,
+            "A field of the risk model is empty.",
+            "`periop rates --list incomplete` names the fields.",
+        ),
+    ]
+    counted = [Gap("Infection rates", len(ledger.filter(which)), cause, fix) for which, cause, fix in found]
+    return [gap for gap in counted if gap.operations]
+
+
+def summary(surveillance: Surveillance) -> Section:
+    """The headline figures and the rates by procedure."""
+    overall = surveillance.rates(None)
+    total, definition = overall.row(0, named=True), surveillance.definition
+    known = total["rate"] is not None
+    figures = [
+        (
+            f"{total['procedures']:,}",
+            "Procedures",
+            f"under {definition.name}" + (f"; {surveillance.scope}" if surveillance.scope else ""),
+        ),
+        (
+            f"{total['infections']:,}",
+            "Confirmed infections",
+            f"{total['deep'] + total['organ_space']:,} deep or organ/space",
+        ),
+        (
+            f"{total['rate']:.1f}" if known else "None yet",
+            "Per 100 procedures",
+            f"{total['rate_lower']:.1f} to {total['rate_upper']:.1f}; {total['state']}"
+            if known
+            else total["state"],
+        ),
+        (f"{total['open']:,}", "Open cases", f"{total['to_read']:,} to read"),
+    ]
+    if total["sir"] is not None and not surveillance.circular(None):
+        figures.append(
+            (
+                f"{total['sir']:.2f}",
+                "Observed / predicted",
+                f"{total['sir_lower']:.2f} to {total['sir_upper']:.2f}; {total['comparison']}",
+            )
+        )
+    blocks: list[Block] = [Figures(figures)]
+    if said := cautions(surveillance):
+        blocks.append(Notice(" ".join(said)))
+    if surveillance.real_dates and known:
+        blocks.append(rate_charts.monthly(surveillance.rates("month")))
+    table = readable(surveillance.rates("procedure"), ratios=not surveillance.circular("procedure"))
+    blocks.append(
+        _listing(
+            "By procedure",
+            table,
+            f"Intervals are 95%. {basis(surveillance)}",
+        )
+    )
+    return Section("Infection rates", blocks, gaps(surveillance))
+
+
+def _denominator(surveillance: Surveillance) -> Section:
+    lacking = surveillance.incomplete()
+    fields = (
+        lacking.select(field=col("missing").explode(empty_as_null=False))
+        .drop_nulls()
+        .group_by("field")
+        .len("records")
+    )
+    return Section(
+        "The denominator",
+        [
+            Listing(
+                "Step by step",
+                surveillance.denominator().drop("total"),
+                f"Counted by the rules of: {counting(surveillance.definition.name).source}. An infection "
+                "belongs to the month of its operation.",
+            ),
+            Listing(
+                f"Incomplete records: {len(lacking):,}",
+                fields.sort("records", "field", descending=[True, False]),
+                "`periop rates --list incomplete` names each one.",
+            ),
+        ],
+    )
+
+
+def _comparisons(surveillance: Surveillance) -> Section:
+    blocks: list[Block] = []
+    if surveillance.real_dates:
+        blocks += [_listing(f"By {by}", readable(surveillance.rates(by))) for by in ("quarter", "month")]
+    blocks.append(
+        Listing(
+            "By NNIS risk index",
+            readable(surveillance.rates("nnis")),
+            "A point each for ASA 3 or more, a contaminated or dirty wound, and a long operation.",
+        )
+    )
+    for by in ("hospital", "surgeon"):
+        if len(table := surveillance.rates(by)) < 2:
+            continue
+        if len(units := table.drop_nulls("sir")) > 1:
+            blocks.append(rate_charts.funnel(units, by))
+        blocks.append(
+            _listing(
+                f"By {by}",
+                readable(table),
+                "In order of name. Compare ratios and their intervals; crude rates reflect the mix of cases.",
+            )
+        )
+    return Section("Comparisons", blocks)
+
+
+def _monitoring(surveillance: Surveillance) -> Section:
+    watched = [by for by in ("hospital", "surgeon") if surveillance.rates(by)[by].count() > 1] or [
+        "procedure"
+    ]
+    return Section(
+        "Runs of infections",
+        [
+            *(rate_charts.cusum(surveillance, by) for by in watched),
+            _listing(
+                "Signals",
+                surveillance.signals(),
+                "Each names the operation at which a chart reached its limit.",
+            ),
+        ],
+    )
+
+
+def _prophylaxis(surveillance: Surveillance, audit: pl.DataFrame) -> Section:
+    blocks: list[Block] = [
+        Notice(
+            "These are associations, and do not show cause. Operations with a fault differ from others in "
+            "ways that "
+            "the records do not hold, and antibiotics may be prolonged because an infection is already "
+            "suspected."
+        )
+    ]
+    if len(ratios := surveillance.odds_ratios(audit).drop_nulls("odds_ratio")):
+        blocks.append(rate_charts.odds(ratios))
+    table = readable(surveillance.by_verdict(audit)).drop("state", "open")
+    blocks.append(Listing("Infections by verdict", table, "Reviewed months only."))
+    return Section("Prophylaxis and infection", blocks)
+
+
+def frozen_section(frozen: Comparison) -> Section:
+    return Section(
+        "Frozen months",
+        [
+            Listing(
+                "As reported, and now",
+                frozen.months,
+                "Predicted infections also move when the risk model does.",
+            ),
+            _listing("What changed", frozen.cases.drop("key"), "These add up to the differences above."),
+        ],
+    )
+
+
+def sections(
+    surveillance: Surveillance, audit: pl.DataFrame | None = None, frozen: Comparison | None = None
+) -> list[Section]:
+    parts = [summary(surveillance), _denominator(surveillance), _comparisons(surveillance)]
+    if surveillance.real_dates and surveillance.ledger["predicted"].count():
+        parts.append(_monitoring(surveillance))
+    if audit is not None and (surveillance.ledger["reviewed"] & surveillance.ledger["infection"]).any():
+        parts.append(_prophylaxis(surveillance, audit))
+    if frozen and len(frozen.months):
+        parts.append(frozen_section(frozen))
+    return parts

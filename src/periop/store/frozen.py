@@ -1,0 +1,66 @@
+"""Months as they were reported. Append-only; an operation is named by its opaque key."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from periop.store.catalogue import metadata
+
+frozen_months = sa.Table(
+    "frozen_months",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("created", sa.String, nullable=False),
+    sa.Column("by", sa.String),
+    sa.Column("definition", sa.String, nullable=False),
+    sa.Column("month", sa.String, nullable=False),
+    sa.Column("totals", sa.JSON, nullable=False),  # they outlast a patient's erasure
+    sqlite_autoincrement=True,
+)
+
+frozen_cases = sa.Table(
+    "frozen_cases",
+    metadata,
+    sa.Column("freezing", sa.Integer, sa.ForeignKey("frozen_months.id"), primary_key=True),
+    sa.Column("key", sa.String, primary_key=True),
+    sa.Column("facts", sa.String, nullable=False),  # a JSON object
+)
+
+
+def add(
+    connection: sa.Connection,
+    definition: str,
+    month: str,
+    totals: dict[str, Any],
+    cases: pl.DataFrame,
+    by: str | None,
+) -> None:
+    heading = {"created": datetime.now(UTC).isoformat(), "by": by, "definition": definition, "month": month}
+    number = connection.scalar(
+        frozen_months.insert().values(totals=totals, **heading).returning(frozen_months.c.id)
+    )
+    rows = cases.select("key", freezing=number, facts=pl.struct(pl.exclude("key")).struct.json_encode())
+    connection.execute(frozen_cases.insert(), rows.to_dicts())
+
+
+def standing(connection: sa.Connection, definition: str, month: str | None = None) -> list[sa.Row[Any]]:
+    """The latest freezing of each month, or of one, in the order of the calendar."""
+    columns = frozen_months.c
+    latest = (
+        sa.select(sa.func.max(columns.id)).where(columns.definition == definition).group_by(columns.month)
+    )
+    if month:
+        latest = latest.where(columns.month == month)
+    return list(
+        connection.execute(frozen_months.select().where(columns.id.in_(latest)).order_by(columns.month))
+    )
+
+
+def cases(connection: sa.Connection, freezing: int, schema: pl.Schema) -> pl.DataFrame:
+    columns = frozen_cases.c
+    stored = connection.execute(sa.select(columns.key, columns.facts).where(columns.freezing == freezing))
+    rows = pl.DataFrame(list(map(tuple, stored)), {"key": pl.String, "facts": pl.String}, orient="row")
+    facts = pl.Struct({name: dtype for name, dtype in schema.items() if name != "key"})
+    return rows.with_columns(pl.col("facts").str.json_decode(facts)).unnest("facts")

@@ -1,0 +1,135 @@
+"""Infection rates, the risk model behind their ratios, and the months that were reported."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from periop.errors import InputError
+from periop.infections import rulebook
+from periop.infections.queue import Screen
+from periop.infections.rates import RiskModel, Surveillance, changes, tables
+from periop.infections.rates.denominator import Counted, counted
+from periop.infections.rates.surveillance import month_named
+from periop.records import Records
+from periop.store import frozen
+from periop.workspace.reviewing import Also
+from periop.workspace.screen_queue import ScreenQueue
+
+_LARGEST_MODEL = 1 << 20
+
+
+def _screened_and_counted(records: Records, screen: Screen) -> tuple[pl.DataFrame, Counted]:
+    return screen(records), counted(records, screen.definition)
+
+
+class Rating(ScreenQueue):
+    def rates(
+        self,
+        by: tables.By = "procedure",
+        *,
+        definition: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        category: str | Sequence[str] | None = None,
+        hospital: str | None = None,
+    ) -> pl.DataFrame:
+        """Confirmed infections per 100 procedures, and observed against predicted, for each group."""
+        tables.groups(by, real_dates=True)
+        return self.surveillance(definition).within(since, until, category, hospital).rates(by)
+
+    def surveillance(self, definition: str | None = None) -> Surveillance:
+        """Everything that rates are made from, worked out once."""
+        screen = self.screen_job(definition)
+        parts = self.each_shard(partial(_screened_and_counted, screen=screen), "Counting infections")
+        queue = self.finish_screen([scored for scored, _ in parts], screen)
+        return self.finish_rates([rows for _, rows in parts], queue)
+
+    def rates_job(self, definition: str | None = None) -> Callable[[Records], Counted]:
+        return partial(counted, definition=self.definition(definition))
+
+    def finish_rates(self, parts: Sequence[Counted], queue: pl.DataFrame) -> Surveillance:
+        """From what `rates_job` gave for each shard, and the queue under the same definition."""
+        definition = self.definition(queue["definition"][0])
+        text = self._settings().get(f"risk model {definition.name}")
+        return Surveillance.of(
+            parts,
+            queue,
+            self.decisions(queue=queue),
+            definition,
+            rulebook.parsed(RiskModel, text, "The loaded risk model") if text else None,
+            real_dates=self.context().coverage.real_dates is not False,
+        )
+
+    def load_risk_model(self, file: str | Path | bytes, *, by: str | None = None) -> RiskModel:
+        """Checks and stores a file of coefficients. Ratios under its definition use it from now on."""
+        origin = "The risk model" if isinstance(file, bytes) else Path(file).name
+        if not isinstance(file, bytes):
+            with Path(file).open("rb") as opened:
+                file = opened.read(_LARGEST_MODEL + 1)
+        if len(file) > _LARGEST_MODEL:
+            raise InputError(f"{origin} is larger than 1 MiB.")
+        try:
+            text = file.decode("utf-8-sig")
+        except UnicodeError as error:
+            raise InputError(f"{origin} is not text in UTF-8.") from error
+        model = rulebook.parsed(RiskModel, text, origin)
+        self._change({f"risk model {self.definition(model.definition).name}": text}, by)
+        return model
+
+    def unload_risk_model(self, definition: str | None = None, *, by: str | None = None) -> None:
+        """Goes back to a model fitted on the site's own records."""
+        self._change({f"risk model {self.definition(definition).name}": None}, by)
+
+    def _keyed(self, cases: pl.DataFrame) -> pl.DataFrame:
+        return cases.with_columns(self.keys.column(cases["surgery_id"]))
+
+    def _whole(self, surveillance: Surveillance | None, definition: str | None) -> Surveillance:
+        if surveillance and surveillance.scope:
+            raise InputError("Months are frozen and compared whole. Give the surveillance before `within`.")
+        return surveillance or self.surveillance(definition)
+
+    def freeze(
+        self,
+        month: str,
+        *,
+        definition: str | None = None,
+        by: str | None = None,
+        again: bool = False,
+        surveillance: Surveillance | None = None,
+        also: Also | None = None,
+    ) -> pl.DataFrame:
+        """Keeps a month as it stands now, and returns its totals. Later data and reviews still count."""
+        month = month_named(month)
+        now = self._whole(surveillance, definition).within(month, month)
+        if now.ledger.is_empty():
+            raise InputError(f"There are no operations in {month} to freeze.")
+        cases = self._keyed(changes.cases(now.ledger)).select(changes.FROZEN.names())
+        with self.store.writing() as connection:
+            if not again and frozen.standing(connection, now.definition.name, month):
+                raise InputError(f"{month} is already frozen. To report it afresh, freeze it with --again.")
+            frozen.add(connection, now.definition.name, month, changes.totals(cases), cases, by)
+            if also:
+                also(connection)
+        return now.rates("month")
+
+    def frozen(
+        self, definition: str | None = None, *, surveillance: Surveillance | None = None
+    ) -> changes.Comparison:
+        """Each frozen month as reported and as it stands, and every case that differs."""
+        now = self._whole(surveillance, definition)
+        with self.store.reading() as connection:
+            reports = [
+                changes.Report(
+                    row.month,
+                    datetime.fromisoformat(row.created).date(),
+                    row.by,
+                    row.totals,
+                    frozen.cases(connection, row.id, changes.FROZEN),
+                )
+                for row in frozen.standing(connection, now.definition.name)
+            ]
+        cases = changes.cases(now.ledger if reports else now.ledger.clear())
+        return changes.compared(reports, self._keyed(cases), now.decisions)
