@@ -12,10 +12,10 @@ from periop.errors import InputError
 from periop.prophylaxis import summaries
 from periop.prophylaxis.shelf import GuidelineSource
 from periop.records import Records
-from periop.workspace.shards import Shards
+from periop.workspace.access import Access
 
 
-class Auditing(Shards):
+class Auditing(Access):
     @property
     def guidelines(self) -> prophylaxis.Shelf:
         """The site's guidelines: list, check, install and remove them."""

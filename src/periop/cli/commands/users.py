@@ -1,0 +1,134 @@
+"""`periop users` and `periop trail`."""
+
+import getpass
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, WorkspaceOption
+
+if TYPE_CHECKING:
+    from periop.workspace import Workspace
+
+users = typer.Typer(help="Manage who may use the web app and its API.", no_args_is_help=True)
+FromStdin = Annotated[bool, typer.Option("--password-stdin", help="Read the password from standard input.")]
+
+
+class Role(StrEnum):
+    VIEWER = "viewer"
+    REVIEWER = "reviewer"
+    ADMIN = "admin"
+
+
+def _existing(folder: Path) -> "Workspace":
+    from periop.workspace import Workspace
+
+    workspace = Workspace(folder)
+    workspace.require()
+    return workspace
+
+
+def _password(from_stdin: bool) -> str:
+    if from_stdin:
+        return sys.stdin.readline().rstrip("\r\n")
+    return typer.prompt("Password", hide_input=True, confirmation_prompt=True)
+
+
+def _by() -> str:
+    return f"{getpass.getuser()} (terminal)"
+
+
+@users.command()
+def add(
+    name: str,
+    role: Annotated[Role, typer.Option(help="A viewer sees totals; a reviewer, patients; an admin manages.")],
+    password_stdin: FromStdin = False,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Add a user. The workspace is made if there is none."""
+    from periop.workspace import Workspace
+
+    user = Workspace(workspace).users.add(name, role.value, _password(password_stdin), by=_by())
+    typer.echo(f"Added {user.name} as {user.role}.")
+
+
+@users.command("list")
+def listing(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """List the users and their tokens."""
+    from periop.cli.terminal import show
+
+    opened = _existing(workspace)
+    show(opened.users.listing(), "Users")
+    show(opened.credentials.tokens(), "Tokens")
+
+
+@users.command()
+def password(
+    name: str, password_stdin: FromStdin = False, workspace: WorkspaceOption = DEFAULT_WORKSPACE
+) -> None:
+    """Set a user's password, end their sessions and revoke their tokens."""
+    _existing(workspace).users.set_password(name, _password(password_stdin), by=_by())
+    typer.echo("The password is set.")
+
+
+@users.command()
+def role(name: str, role: Role, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """Change a user's role."""
+    _existing(workspace).users.set_role(name, role.value, by=_by())
+    typer.echo(f"The role is now {role}.")
+
+
+@users.command()
+def disable(name: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """Stop a user from signing in, end their sessions and revoke their tokens."""
+    _existing(workspace).users.set_active(name, False, by=_by())
+    typer.echo("The user is disabled.")
+
+
+@users.command()
+def enable(name: str, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """Let a disabled user sign in again."""
+    _existing(workspace).users.set_active(name, True, by=_by())
+    typer.echo("The user is enabled.")
+
+
+@users.command()
+def token(
+    name: str,
+    label: Annotated[str, typer.Option(help="What it is for.")] = "",
+    days: Annotated[int, typer.Option(help="How long it lasts.")] = 365,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Print a new bearer token for the API. It cannot be shown again."""
+    typer.echo(_existing(workspace).credentials.new_token(name, label, days, by=_by()))
+
+
+@users.command()
+def revoke(number: int, workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+    """Revoke a token, by its number in `periop users list`."""
+    _existing(workspace).credentials.revoke_token(number, by=_by())
+    typer.echo("The token is revoked.")
+
+
+def trail(
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    user: Annotated[str | None, typer.Option(help="Only what this user did.")] = None,
+    output: OutputOption = None,
+) -> None:
+    """The audit trail: who viewed, decided and downloaded what."""
+    from periop.cli.output import write_result
+    from periop.cli.terminal import show
+
+    opened = _existing(workspace)
+    if output:
+        write_result(output, opened.trail(user=user), "Audit trail", simulated=opened.context().simulated)
+    else:
+        show(opened.trail(user=user, limit=30), "The latest 30 entries. -o writes them all.")
+
+
+def register(app: typer.Typer) -> None:
+    app.add_typer(users, name="users")
+    app.command()(trail)

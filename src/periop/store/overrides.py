@@ -1,0 +1,39 @@
+"""Verdicts of the prophylaxis audit that a person has overridden. Rows are only ever added."""
+
+import polars as pl
+import sqlalchemy as sa
+
+from periop.records.times import now
+from periop.store.catalogue import metadata
+
+overrides = sa.Table(
+    "overrides",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("key", sa.String, nullable=False, index=True),
+    sa.Column("created", sa.String, nullable=False),
+    sa.Column("by", sa.String, nullable=False),
+    sa.Column("element", sa.String, nullable=False),
+    sa.Column("was", sa.String, nullable=False),  # the rules' verdict at the time
+    sa.Column("verdict", sa.String),  # empty: the override is withdrawn
+    sa.Column("reason", sa.String, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+
+def add(connection: sa.Connection, **override: str | None) -> None:
+    connection.execute(overrides.insert(), {"created": now().isoformat(), **override})
+
+
+def history(connection: sa.Connection, keys: list[str] | None = None) -> pl.DataFrame:
+    """Oldest first."""
+    query = overrides.select().order_by(overrides.c.id)
+    rows = connection.execute(query if keys is None else query.where(overrides.c.key.in_(keys)))
+    schema = {column.name: pl.Int64 if column.primary_key else pl.String for column in overrides.c}
+    return pl.DataFrame([tuple(row) for row in rows], schema, orient="row").with_columns(
+        pl.col("created").str.to_datetime("%+", time_unit="us", time_zone="UTC")
+    )
+
+
+def version(connection: sa.Connection) -> int:
+    return connection.scalar(sa.select(sa.func.max(overrides.c.id))) or 0

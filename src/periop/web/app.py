@@ -1,0 +1,41 @@
+"""Putting the app together."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from periop.web import assets
+from periop.web.features import features
+from periop.web.guard import Guarded
+from periop.web.perimeter import Perimeter
+from periop.web.refusals import handle_refusals
+from periop.web.settings import Settings
+from periop.web.site import Site
+from periop.workspace import Workspace
+
+
+def create_app(workspace: Workspace, settings: Settings | None = None) -> FastAPI:
+    """The app for one workspace, which is made if it does not exist."""
+    workspace.store.engine  # noqa: B018
+    parts, settings = features(), settings or Settings()
+    site = Site(workspace, settings, [part.link for part in parts if part.link])
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with AsyncExitStack() as running:
+            for part in parts:
+                if part.lifespan:
+                    await running.enter_async_context(part.lifespan(site))
+            yield
+
+    app = FastAPI(title="periop", version=version("periop"), lifespan=lifespan, openapi_url=None)
+    app.state.site = site
+    for router in (assets.router, *(router for part in parts for router in part.routers)):
+        if not issubclass(router.route_class, Guarded):
+            raise TypeError("A router must come from periop.web.guard, which says who may use it.")
+        app.include_router(router)
+    handle_refusals(app)
+    app.add_middleware(Perimeter, settings=settings)
+    return app

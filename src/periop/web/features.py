@@ -1,0 +1,39 @@
+"""What one part of the app adds to it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import TYPE_CHECKING
+
+from fastapi import APIRouter
+
+from periop.web import pages
+from periop.workspace.users import Role
+
+if TYPE_CHECKING:
+    from periop.web.site import Site
+
+
+@dataclass(frozen=True, order=True)
+class Link:
+    """An entry of the navigation bar, shown to those who have the role."""
+
+    position: int
+    title: str
+    path: str
+    role: Role
+
+
+@dataclass(frozen=True)
+class Feature:
+    routers: Sequence[APIRouter]
+    link: Link | None = None
+    lifespan: Callable[["Site"], AbstractAsyncContextManager[None]] | None = None
+    """Entered when the server starts, and left when it stops."""
+
+
+def features() -> list[Feature]:
+    modules = [import_module(f"{pages.__name__}.{module.name}") for module in iter_modules(pages.__path__)]
+    return [module.FEATURE for module in modules if hasattr(module, "FEATURE")]

@@ -1,0 +1,114 @@
+"""Who may use a route. All of it is checked before the request's body is read."""
+
+from collections.abc import Callable, Coroutine
+from datetime import timedelta
+from hmac import compare_digest
+from typing import Any, ClassVar
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.routing import APIRoute
+from starlette.types import Message
+
+from periop.web.visits import Visit
+from periop.workspace.users import Role
+
+LARGEST_FORM = 1 << 20
+POLL = "x-periop-poll"
+"""Marks a request that a page makes by itself, which does not keep an idle session open."""
+_OPEN_UNTIL_CHANGED = ("/account", "/account/password", "/logout")
+
+
+def is_api(request: Request) -> bool:
+    return request.url.path.startswith("/api/")
+
+
+def _identify(visit: Visit) -> None:
+    request, credentials = visit.request, visit.workspace.credentials
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer" and is_api(request):
+        visit.holder = credentials.holder(token.strip(), "token")
+    elif session := request.cookies.get(visit.site.cookie("session")):
+        idle = timedelta(minutes=visit.site.settings.idle_minutes)
+        visit.holder = credentials.holder(
+            session, "session", idle=idle, is_activity=POLL not in request.headers
+        )
+        visit.secret = session if visit.holder else ""
+
+
+def _admit(visit: Visit, role: Role) -> None:
+    if visit.holder is None:
+        raise HTTPException(401, "Sign in, or give a bearer token.", {"WWW-Authenticate": "Bearer"})
+    if not visit.holder.may(role):
+        visit.record("was refused", detail=visit.request.scope["route"].path)
+        raise HTTPException(403, f"This needs the role {role}. Yours is {visit.holder.role}.")
+    if visit.holder.must_change and visit.secret and visit.request.url.path not in _OPEN_UNTIL_CHANGED:
+        raise HTTPException(303, "Choose a new password first.", {"Location": "/account"})
+
+
+def _limited(request: Request, largest: int) -> Request:
+    refusal = HTTPException(413, f"That is larger than the limit of {largest >> 20:,} MiB.")
+    declared, received = request.headers.get("content-length", ""), 0
+    if declared.isdecimal() and int(declared) > largest:
+        raise refusal
+
+    async def receive() -> Message:
+        nonlocal received
+        message = await request.receive()
+        received += len(message.get("body", b""))
+        if received > largest:
+            raise refusal
+        return message
+
+    return Request(request.scope, receive)
+
+
+async def _check_csrf(visit: Visit, request: Request) -> None:
+    given = request.headers.get("x-csrf-token")
+    if given is None and int(request.headers.get("content-length", LARGEST_FORM + 1)) <= LARGEST_FORM:
+        given = str((await request.form()).get("csrf", ""))
+    foreign = request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
+    if foreign or not visit.secret or not compare_digest((given or "").encode(), visit.csrf.encode()):
+        raise HTTPException(403, "This form is out of date, or came from another site. Reload the page.")
+
+
+class Guarded(APIRoute):
+    role: ClassVar[Role | None]
+    largest: ClassVar[int]
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        answer = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            visit = request.state.visit = Visit(request, request.app.state.site)
+            if self.role:
+                await run_in_threadpool(_identify, visit)
+                await run_in_threadpool(_admit, visit, self.role)
+            else:
+                visit.secret = request.cookies.get(visit.site.cookie("form"), "")
+            request = visit.request = _limited(request, self.largest)
+            by_token = visit.holder and not visit.secret
+            if request.method != "GET" and not by_token:
+                await _check_csrf(visit, request)
+            response = await answer(request)
+            # A route that may show patients is recorded even if it did not think to record itself.
+            if (
+                self.role in (Role.REVIEWER, Role.ADMIN)
+                and response.status_code == 200
+                and not visit.recorded
+            ):
+                await run_in_threadpool(visit.record, "viewed", None, self.path)
+            return response
+
+        return handle
+
+
+def guarded(role: Role | None, *, largest: int = LARGEST_FORM, **options: Any) -> APIRouter:
+    """A router whose routes need `role`, or with None are public. The app takes no other kind."""
+    route_class = type("Guarded", (Guarded,), {"role": role, "largest": largest})
+    return APIRouter(route_class=route_class, **({"include_in_schema": False} | options))
+
+
+def api(role: Role) -> APIRouter:
+    """The same under /api, and described in OpenAPI."""
+    return guarded(role, prefix="/api", include_in_schema=True, tags=[role.value])

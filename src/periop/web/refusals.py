@@ -1,0 +1,58 @@
+"""Saying no: as JSON to a program, as a page to a person."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from urllib.parse import urlencode, urlsplit
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+from periop.errors import InputError
+from periop.store.reviews import ConflictError
+from periop.web.guard import is_api
+from periop.web.visits import Visit
+
+
+def local_path(address: str, otherwise: str = "/") -> str:
+    """`address`, if it is certain to stay on this server."""
+    stays = address.startswith("/") and not address.startswith("//") and "\\" not in address
+    return address if stays and address.isprintable() else otherwise
+
+
+def _referrer(request: Request) -> str:
+    parts = urlsplit(request.headers.get("referer", ""))
+    return local_path(parts.path + (f"?{parts.query}" if parts.query else ""), "")
+
+
+def _refuse(
+    request: Request, status: int, message: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    # Scripts of our own ask for JSON; a browser that is going to a page asks for HTML.
+    if is_api(request) or request.headers.get("accept") == "application/json" or status == 303:
+        return JSONResponse({"detail": message}, status, headers)
+    visit = getattr(request.state, "visit", None) or Visit(request, request.app.state.site)
+    if status == 401:
+        wanted = visit.url() if request.method == "GET" else _referrer(request)
+        return visit.redirect("/login" + (f"?{urlencode({'next': wanted})}" if wanted.strip("/") else ""))
+    if status in (409, 422) and request.method == "POST" and visit.holder and _referrer(request):
+        return visit.redirect(_referrer(request), message, "error")
+    response = visit.page("refusal.html", status, title=HTTPStatus(status).phrase, reason=message)
+    response.headers.update(headers or {})
+    return response
+
+
+def handle_refusals(app: FastAPI) -> None:
+    @app.exception_handler(HTTPException)
+    def refused(request: Request, error: HTTPException) -> Response:
+        return _refuse(request, error.status_code, error.detail, error.headers)
+
+    @app.exception_handler(InputError)
+    def mistaken(request: Request, error: InputError) -> Response:
+        return _refuse(request, 409 if isinstance(error, ConflictError) else 422, str(error))
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(request: Request, error: RequestValidationError) -> Response:
+        faults = [f"{fault['loc'][-1]}: {fault['msg']}." for fault in error.errors()]
+        return _refuse(request, 422, " ".join(faults))

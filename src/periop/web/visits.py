@@ -1,0 +1,89 @@
+"""One request by one person: who they are, what is recorded of it, and the answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+import sqlalchemy as sa
+from fastapi import Depends, Request
+from fastapi.responses import HTMLResponse, RedirectResponse, Response
+
+from periop.store import trail
+from periop.web.rendering import templates
+from periop.web.site import Site
+from periop.workspace import Workspace
+from periop.workspace.users import User
+
+
+@dataclass
+class Visit:
+    request: Request
+    site: Site
+    holder: User | None = None
+    secret: str = ""
+    """The session's cookie; before signing in, the cookie that ties the form to this browser."""
+    recorded: bool = False
+
+    @property
+    def user(self) -> User:
+        assert self.holder, "only a public route has no user"
+        return self.holder
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.site.workspace
+
+    @property
+    def address(self) -> str:
+        return self.request.client.host if self.request.client else ""
+
+    @property
+    def csrf(self) -> str:
+        return sha256(f"csrf {self.secret}".encode()).hexdigest()
+
+    def record(self, action: str, key: str | None = None, detail: str | None = None) -> None:
+        """Adds to the audit trail. `detail` must hold no patient's data."""
+        with self.workspace.store.writing() as connection:
+            self.also(action, key, detail)(connection)
+
+    def also(
+        self, action: str, key: str | None = None, detail: str | None = None
+    ) -> Callable[[sa.Connection], None]:
+        """The same, in the transaction of the change itself."""
+        self.recorded = True
+        return lambda connection: trail.record(connection, self.user.name, action, key, detail, self.address)
+
+    def url(self, path: str | None = None, **changes: object) -> str:
+        """This page's address, or another's with this one's query. None drops a parameter."""
+        query = {k: v for k, v in {**self.request.query_params, **changes}.items() if v not in (None, "")}
+        return (path or self.request.url.path) + (f"?{urlencode(query)}" if query else "")
+
+    def page(self, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+        shared = {
+            "visit": self,
+            "user": self.holder,
+            "links": [link for link in self.site.links if self.holder and self.holder.may(link.role)],
+            "message": self.site.messages.pop(self.csrf, None),
+            "simulated": self.site.simulated,
+        }
+        return HTMLResponse(templates().get_template(template).render(shared | values), status)
+
+    def redirect(self, path: str, message: str | None = None, kind: str = "done") -> Response:
+        """To a page, which will show `message` as "done" or as an "error"."""
+        if message and self.holder:
+            self.site.messages[self.csrf] = (kind, message)
+        return RedirectResponse(path, 303)
+
+    def set_cookie(self, response: Response, name: str, value: str | None) -> None:
+        """None deletes it."""
+        secure, age = self.site.settings.secure, None if value else 0
+        response.set_cookie(self.site.cookie(name), value or "", age, secure=secure, httponly=True)
+
+
+async def _current(request: Request) -> Visit:
+    return request.state.visit
+
+
+Visiting = Annotated[Visit, Depends(_current)]

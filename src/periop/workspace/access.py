@@ -1,0 +1,46 @@
+"""Users, their credentials, and the audit trail of what they did."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from periop.store import trail
+from periop.workspace.credentials import Credentials
+from periop.workspace.shards import Shards
+from periop.workspace.users import Users
+
+
+class Access(Shards):
+    @property
+    def users(self) -> Users:
+        return Users(self.store)
+
+    @property
+    def credentials(self) -> Credentials:
+        return Credentials(self.store)
+
+    def record(
+        self,
+        user: str | None,
+        action: str,
+        key: str | None = None,
+        detail: str | None = None,
+        address: str | None = None,
+    ) -> None:
+        """Adds to the audit trail. `key` is a case's opaque key; `detail` must hold no patient's data."""
+        with self.store.writing() as connection:
+            trail.record(connection, user, action, key, detail, address)
+
+    def trail(
+        self,
+        *,
+        user: str | None = None,
+        action: str | None = None,
+        keys: Sequence[str] | None = None,
+        offset: int = 0,
+        limit: int | None = None,
+    ) -> pl.DataFrame:
+        """The audit trail, newest first, with times in the workspace's zone."""
+        with self.snapshot() as snapshot, self.store.reading() as connection:
+            rows = trail.entries(connection, user=user, action=action, keys=keys, offset=offset, limit=limit)
+            return rows.with_columns(pl.col("time").dt.convert_time_zone(snapshot.zone))
