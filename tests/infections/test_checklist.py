@@ -74,6 +74,16 @@ def test_a_negative_culture_defeats_an_opened_deep_wound_and_elements_must_clust
     assert ws.case("untested").checklist.event_date == date(2025, 6, 16)
 
 
+def test_an_earlier_bout_of_fever_does_not_date_the_event(hospital):
+    fevers = "\n".join(f"a | d{day} 09:00 | temperature | 38.6 | C" for day in (2, 3, 7, 8, 9))
+    ws = hospital(
+        surgeries="surgery_id | category\na | COLO",
+        notes="surgery_id | time | text\na | d9 | Dehiscence of the fascia at the incision.",
+        measurements="surgery_id | time | name | value | unit\n" + fevers,
+    )
+    assert ws.case("a").checklist.event_date == date(2025, 6, 17)
+
+
 @pytest.mark.parametrize(
     ("note", "nhsn", "nsqip", "ecdc"),
     [

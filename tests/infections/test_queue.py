@@ -130,6 +130,18 @@ def test_nothing_outranks_strong_evidence(screen):
     assert "“Pus draining from the wound" in result["evidence"]["pus"]
 
 
+def test_a_past_infection_counts_only_if_it_was_recent(screen):
+    result = screen(
+        surgeries=colons("recent", "remote"),
+        notes="""
+        surgery_id | time | text
+        recent     | d25  | History of wound infection last week.
+        remote     | d25  | History of wound infection in childhood.
+        """,
+    )
+    assert result["signs"]["recent"] is not None and result["signs"]["remote"] is None
+
+
 def test_a_urinary_infection_explains_antibiotics_and_readmission(screen):
     result = screen(
         surgeries=colons("unexplained", "urinary"),

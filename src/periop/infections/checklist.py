@@ -91,18 +91,22 @@ def _element(name: str, evidence: Sequence[Row], uncovered: str) -> Element:
     )
 
 
+def _onset(days: Sequence[int], by: int, cluster_days: int) -> int | None:
+    """The first day of an element's last unbroken run up to day `by`. An earlier bout had another cause."""
+    day = max((each for each in days if by - cluster_days <= each <= by), default=None)
+    while day is not None and day - 1 in days and day > by - cluster_days:
+        day -= 1
+    return day
+
+
 def _first_day(rule: Requirement, found: Mapping[str, Element], cluster_days: int) -> int | None:
     """The day of the first element of the earliest cluster that holds all that is needed."""
     positive = [name for name in rule.names if name not in rule.unless]
-    for start in sorted({day for name in positive for day in found[name].days}):
-        near = {
-            name for name in positive if any(0 <= day - start <= cluster_days for day in found[name].days)
-        }
-        if (
-            all(near.intersection(group) for group in rule.needs)
-            and len(near.intersection(rule.of)) >= rule.count
-        ):
-            return start
+    for last in sorted({day for name in positive for day in found[name].days}):
+        onsets = {name: _onset(found[name].days, last, cluster_days) for name in positive}
+        near = {name: day for name, day in onsets.items() if day is not None}
+        if all(near.keys() & group for group in rule.needs) and len(near.keys() & rule.of) >= rule.count:
+            return min(near.values())
     return None
 
 

@@ -28,10 +28,13 @@ def heading(case: Case) -> list[str]:
     ]
 
 
-def listings(case: Case) -> list[Listing]:
-    evidence = case.evidence.filter(~pl.col("quiet")).select(
+def evidence(case: Case) -> pl.DataFrame:
+    return case.evidence.filter(~pl.col("quiet")).select(
         shown("time").alias("when"), "source", sign="label", detail="detail"
     )
+
+
+def listings(case: Case) -> list[Listing]:
     criteria = pl.DataFrame(
         [
             {
@@ -48,8 +51,8 @@ def listings(case: Case) -> list[Listing]:
     )
     title = f"{case.definition.name} criteria, edition {case.definition.edition}"
     return [
-        Listing("Evidence", evidence),
         Listing(title, criteria, case.definition.checked),
+        Listing("Evidence", evidence(case)),
         Listing("Reviews", history),
     ]
 

@@ -114,7 +114,7 @@ def _reasons(queue: pl.DataFrame) -> Chart:
         .len()
         .join(kinds, on="kind")
         .sort("len", "kind", descending=[True, False])
-        .head(14)
+        .filter(pl.col("strong") | ((~pl.col("strong")).cum_sum() <= 8))
         .with_columns(name=pl.format("{} ({})", "label", "source"))
     )
     traces = [
@@ -143,7 +143,7 @@ def _reasons(queue: pl.DataFrame) -> Chart:
             "categoryarray": counts["name"].to_list(),
         },
     }
-    return Chart("The commonest evidence in flagged cases", traces, layout)
+    return Chart("Why cases were flagged", traces, layout)
 
 
 def _by_category(queue: pl.DataFrame) -> Listing:
@@ -172,7 +172,7 @@ def section(queue: pl.DataFrame, context: Context) -> Section:
         )
 
     blocks: list[Block] = [
-        f"Every operation was screened for surgical site infection over its {queue['definition'][0]} period.",
+        f"Operations are screened for surgical site infection over their {queue['definition'][0]} period.",
         figures(queue),
         Notice(caveat(queue)),
         *map(Notice, stock_phrases(queue)),

@@ -34,7 +34,7 @@ def case(
     if output and output.suffix.lower() == ".html":
         write_page(output, title, [report.section(found)], simulated=simulated)
     elif output:
-        write_result(output, report.listings(found)[0].rows, title, simulated=simulated)
+        write_result(output, report.evidence(found), title, simulated=simulated)
     else:
         say("\n".join([title + (" (simulated patient)" if simulated else ""), *report.heading(found), ""]))
         for listing in report.listings(found):

@@ -48,7 +48,9 @@ def screen(
         write_result(output, waiting if to_read else queue, report.RESULT, simulated=context.simulated)
     elif output:
         sections = [report.section(queue, context), Section("Cases to read", [Listing("", listed)])]
-        write_page(output, report.RESULT, sections, simulated=context.simulated, subtitle=month or "")
+        write_page(
+            output, "Surgical site infection", sections, simulated=context.simulated, subtitle=month or ""
+        )
     elif queue.is_empty():
         say(f"No case falls in {month}.")
     else:

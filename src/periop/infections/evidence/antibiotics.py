@@ -82,13 +82,17 @@ def courses(watch: Watch) -> pl.DataFrame:
         .join(reasons.lazy(), on="indication", how="left")
         .sort("surgery_id", "agent", "time", "time_precision", "indication")
         .with_columns(course=(day - reached > _BREAK_DAYS).fill_null(True).cum_sum())
+        .with_columns(wound_indication=pl.when(reason == "wound").then("indication"))
         .group_by("course")
         .agg(
             pl.first("surgery_id", "agent", "time", "time_precision", "day"),
             end_day.max(),
             end_time=pl.max_horizontal("time", "end_time").max(),
             oral=pl.col("oral").all(),
-            indication=pl.col("indication").drop_nulls().last(),
+            indication=pl.coalesce(
+                pl.col("wound_indication").first(ignore_nulls=True),
+                pl.col("indication").last(ignore_nulls=True),
+            ),
             only_ordered=(pl.col("status") == "ordered").fill_null(False).all(),
             for_wound=((reason == "wound") & (day > _LAST_PROPHYLAXIS_DAY)).any(),
             for_elsewhere=((reason == "elsewhere") | (pl.col("drug_class") == "urinary")).any(),

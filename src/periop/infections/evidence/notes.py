@@ -121,6 +121,8 @@ def evidence(watch: Watch) -> list[pl.LazyFrame]:
     quoted = rows.with_columns(
         sentence=text.str.slice(start, end - start).map_batches(_readable, pl.String, is_elementwise=True)
     )
+    # A visit may be the first to record an infection that was treated elsewhere last week.
+    quoted = quoted.filter(~pl.col("historical") | watch.triggers.says("sentence", "recent"))
     site = pl.col("site")
     layer = first_of(
         (site == "organ_space", "organ/space"),
