@@ -55,7 +55,7 @@ class Branch(NamedTuple):
 
     when: pl.Expr | bool
     verdict: int | pl.Expr
-    reason: str | pl.Expr
+    reason: str | pl.Expr | None
     finding: str | pl.Expr | None = None
 
 

@@ -134,7 +134,7 @@ class Allergy(_Part):
 
 class Mrsa(_Part):
     add: Agent = "vancomycin"
-    carrier_days: int = Field(365, gt=0, le=36500)
+    carrier_days: int = Field(default=365, gt=0, le=36500)
 
 
 class Survey(_Part):

@@ -117,4 +117,4 @@ def demands(rules: Iterable[str], guideline: Guideline) -> pl.DataFrame:
     schema = {"rule": pl.String, "if_given": pl.Int8, "if_absent": pl.Int8, "unstated": pl.Boolean}
     limit_schema = {"limit_least": pl.Float64, "limit_most": pl.Float64}
     lists = {"listed": pl.List(pl.String), "preparation": pl.List(pl.String)}
-    return pl.DataFrame(rows, schema=pl.Schema(schema | limit_schema | lists), orient="row")  # type: ignore[operator]
+    return pl.DataFrame(rows, schema=pl.Schema(schema | limit_schema | lists), orient="row")

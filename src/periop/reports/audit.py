@@ -216,11 +216,8 @@ def sections(audit: pl.DataFrame, context: Context | None = None) -> list[Sectio
         "that is most of the cases.",
         _headlines(audit, survey),
     ]
-    if (
-        not survey
-        and (rows["overall"] == Verdict.NOT_MET).any()
-        and (rows["overall"] == Verdict.CANNOT_ASSESS).mean() > 0.2
-    ):  # type: ignore[operator]
+    verdicts = [] if survey else rows["overall"].to_list()
+    if Verdict.NOT_MET in verdicts and verdicts.count(Verdict.CANNOT_ASSESS) > len(verdicts) / 5:
         blocks.append(
             Notice(
                 "A fault can be proved from less data than compliance can. With this many cases unassessed, "

@@ -67,12 +67,12 @@ def write_workbook(path: Path, audit: pl.DataFrame, context: Context | None = No
                 title,
                 table_style="Table Style Light 1",
                 header_format={"bold": True},
-                column_formats={name: form for name, form in _FORMATS.items() if name in rows.columns},  # type: ignore[misc]
+                column_formats={name: form for name, form in _FORMATS.items() if name in rows.columns},
                 dtype_formats={pl.Float64: "General"},
                 column_widths={
                     name: 7 * min(max(width, len(name) + 3), 100) + 10 for name, width in widest.items()
                 },
-                conditional_formats={name: fills for name in (*ELEMENTS, "overall") if name in rows.columns},  # type: ignore[misc]
+                conditional_formats={name: fills for name in (*ELEMENTS, "overall") if name in rows.columns},
                 freeze_panes=(1, 1),
             )
             if context and context.simulated:
