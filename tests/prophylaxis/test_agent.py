@@ -111,6 +111,7 @@ def test_a_known_carrier_of_mrsa_gets_vancomycin_too(audit):
         reported | {CEFAZOLIN}               | yes
         long ago | {CEFAZOLIN}               | yes
         coded    | {CEFAZOLIN}; {VANCOMYCIN} | yes
+        undated  | {CEFAZOLIN}; {VANCOMYCIN} | ?
         """,
         allergies="surgery_id | substance\nadded | NKDA",
         codes="surgery_id | time | code\ncoded | d-20 | Z22.322",
@@ -121,6 +122,7 @@ def test_a_known_carrier_of_mrsa_gets_vancomycin_too(audit):
         instead    | d-7 09:00   | nasal swab | MRSA             |
         negative   | d-7 09:00   | nasal swab | No MRSA isolated |
         reported   | d-1 09:00   | nasal swab | MRSA             | d1 09:00
+        undated    | never       | nasal swab | MRSA             |
         long ago   | d-366 09:00 | nasal swab | MRSA             |
         """,
     )

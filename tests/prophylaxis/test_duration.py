@@ -160,6 +160,10 @@ def test_doses_for_a_second_operation_belong_to_it(audit):
     second q | q          | d1 15:00      | d1 16:00     | {second}; {daily("cefazolin 2 g", 2, 4)}   | no        | yes     | yes
     first r  | r          |               |              | {DAY}                                      | yes       | yes     | yes
     second r | r          | d1 15:00      | d1 16:00     |                                            | n/a       | n/a     | no
+    first s  | s          |               |              | {DAY}; {second}                            | ?         | yes     | yes
+    unread   | s          | next day      | -            |                                            |           |         |
+    first t  | t          |               |              | {DAY}; d1 12:59 cefazolin 2 g              | no        | yes     | yes
+    second t | t          | d1 15:00      | d1 16:00     | {second}                                   | yes       | yes     | yes
     """)
 
 

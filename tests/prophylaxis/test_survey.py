@@ -108,6 +108,7 @@ def test_two_hospitals_may_use_one_patient_id(survey):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("patient_id | antimicrobial | indication\n | | ", "no rows"),
         ("patient_id | antimicrobial\na | cefazolin", "no column indication"),
         (
             "patient_id | antimicrobial_1 | indication_1 | antimicrobial_2\na | x | SP1 | y",

@@ -126,6 +126,10 @@ def test_dose_follows_weight_and_age(audit):
     capped      | 16  | 90        |           |     | 07:40 cefazolin 2 g                         | yes
     tiny        | 0   | 1.1       |           |     | 07:40 metronidazole 7.5 mg/kg               | yes
     not tiny    | 0   | 1.2       |           |     | 07:40 metronidazole 7.5 mg/kg               | no
+    8 months    | 0.7 | 8         |           |     | 07:40 Zosyn 80 mg/kg                        | yes
+    9 months    | 0.75 | 8        |           |     | 07:40 Zosyn 80 mg/kg                        | no
+    17 years    | 17  | 60        |           |     | 07:40 gentamicin 150 mg                     | yes
+    18 years    | 18  | 60        |           |     | 07:40 gentamicin 150 mg                     | no
     vancomycin  |     | 100       |           |     | 07:00 vancomycin 1.5 g                      | yes
     flat gram   |     | 100       |           |     | 07:00 vancomycin 1 g                        | no
     per kg      |     | -         |           |     | 07:00 vancomycin 15 mg/kg                   | yes
@@ -160,6 +164,37 @@ def test_a_long_or_bloody_operation_needs_another_dose(audit):
         dialysis   | 13:30        |               | {first}                                            | n/a
         """,
         therapies="surgery_id | kind | start_time | end_time\ndialysis | haemodialysis | d-1 09:00 | d-1 13:00",
+    )
+
+
+def test_weight_and_kidney_function_can_come_from_measurements(audit):
+    audit(
+        """
+        case    | closure_time | weight_kg | doses               | =dose | =redose
+        heavy   |              | -         | 07:40 cefazolin 2 g | no    |
+        stale   |              | -         | 07:40 cefazolin 2 g | ?     |
+        failure | 13:30        |           | 07:40 cefazolin 2 g |       | n/a
+        injury  | 13:30        |           | 07:40 cefazolin 2 g |       | no
+        """,
+        measurements="""
+        surgery_id | time       | name       | value | unit
+        heavy      | d-29 09:00 | weight     | 130   | kg
+        stale      | d-31 09:00 | weight     | 130   | kg
+        failure    | d-1 09:00  | creatinine | 4.0   | mg/dL
+        injury     | d-1 09:00  | creatinine | 3.9   | mg/dL
+        """,
+    )
+
+
+def test_a_site_may_cap_a_dose_and_allow_a_late_redose(audit):
+    audit(
+        """
+        case   | closure_time | weight_kg | doses                                    | =dose | =redose
+        capped |              | 180       | 07:00 vancomycin 2 g                     | yes   |
+        grace  | 13:30        |           | 07:40 cefazolin 2 g; 11:55 cefazolin 2 g |       | yes
+        beyond | 13:30        |           | 07:40 cefazolin 2 g; 11:56 cefazolin 2 g |       | no
+        """,
+        b'name = "ours"\nextends = "ashp-2013"\nredose.grace_minutes = 15\ndrugs.vancomycin.max_dose = "2 g"',
     )
 
 

@@ -95,6 +95,7 @@ def cases(records: Records, operated: pl.DataFrame, guideline: Guideline) -> pl.
         .join(records.derived(patients.allergies).lazy(), on="patient_id", how="left")
         .join(carriers.lazy(), on="case", how="left")
         .join(patients.charted(records, trips).lazy(), on="case", how="left")
+        .join(patients.unread_operations(records, trips).lazy(), on="case", how="left")
         .join(patients.admission(records, trips).lazy(), on="case", how="left")
         .with_columns(
             mrsa=pl.when(pl.col("case").is_in(carriers["case"].implode())).then("mrsa").otherwise(unscreened),

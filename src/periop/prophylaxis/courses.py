@@ -23,7 +23,7 @@ _LONGEST_INFUSION = 6 * HOUR
 _COURSE_GAP = 2 * DAY
 
 PROPHYLAXIS, RUNNING, EARLIER, LATER = "prophylaxis", "running course", "earlier course", "later course"
-_CASE = ("case", "patient_id", "discharge", "previous_end", *TIMES)
+_CASE = ("case", "patient_id", "discharge", "previous_end", "unread_operation", *TIMES)
 _DRUG = (
     "patient_id", "time", "time_precision", "end_time", "end_time_precision", "drug", "agent", "drug_class",
     "dose_mg", "dose_mg_per_kg", "route", "route_class", "systemic", "status", "indication", "copy",
@@ -115,6 +115,7 @@ def _neighbours(lead: pl.Expr) -> tuple[pl.Expr, pl.Expr, pl.Expr]:
         c("next_trip_start") <= latest("trip_start")
     )
     unordered = unordered.fill_null(False)
+    maybe_next |= (latest("time") >= c("unread_operation") - lead) & after
     disputed = ((maybe_previous & prophylactic) | maybe_next).fill_null(False) | unordered
     return is_previous & prophylactic & ~unordered, is_next & ~unordered, disputed
 
@@ -299,4 +300,5 @@ def attributed(records: Records, cases: pl.DataFrame, guideline: Guideline) -> p
         .join(_course_roles(_courses(records, in_courses)), on="course", how="left")
         .with_columns(role=role, sure=c("sure") & (c("course_sure") | in_window).fill_null(True))
     )
-    return pl.concat([placed, rows.lazy().filter(c("role").is_not_null())], how="diagonal").collect()
+    apart = rows.lazy().filter(c("role").is_not_null()).with_columns(sure=True)
+    return pl.concat([placed, apart], how="diagonal").collect()

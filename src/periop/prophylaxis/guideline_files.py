@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 from periop.errors import InputError
 from periop.prophylaxis import guideline as parts
 from periop.prophylaxis.guideline import Guideline, agent_named, suggestion
+from periop.records.text import decoded
 
 DEFAULT = "ashp-2013"
 SURVEY_DEFAULT = "wound-class"
@@ -36,19 +37,10 @@ def built_in() -> dict[str, str]:
     }
 
 
-def decoded(data: bytes, origin: str) -> str:
-    """The text of a file, in any encoding that editors save it in."""
-    from charset_normalizer import from_bytes
-
+def guideline_text(data: bytes, origin: str) -> str:
     if len(data) > SIZE_LIMIT:
         raise InputError(f"{origin} is larger than 1 MiB, so it is not a guideline.")
-    with suppress(UnicodeDecodeError):
-        if b"\0" not in data:
-            return data.decode("utf-8-sig")
-    best = from_bytes(data, cp_isolation=["utf_16", "cp1252"]).best()
-    if best is None:
-        raise InputError(f"{origin} is not a text file. Save it as UTF-8.")
-    return str(best)
+    return decoded(data, origin)
 
 
 def read_guideline(text: str, origin: str, installed: Mapping[str, str] | None = None) -> Guideline:

@@ -71,6 +71,9 @@ def mrsa(records: Records, cases: pl.DataFrame, days: int) -> pl.DataFrame:
         too_late = pl.col("reported_time") > latest("trip_start") if table == "cultures" else pl.lit(False)
         known = pl.when(known_time(table) <= _START).then(True)
         found.append(near.filter(~too_late.fill_null(False)).select("case", mrsa=known))
+    unread = records["unread"].filter(table="cultures").select("patient_id", organism="subject")
+    unread = terms.read_cultures(unread, records.context.taught).filter("mrsa")
+    found.append(_keys(cases).join(unread, on="patient_id").select("case", mrsa=pl.lit(None, pl.Boolean)))
     return pl.concat(found).group_by("case").agg(pl.col("mrsa").any(ignore_nulls=False))
 
 
@@ -136,6 +139,17 @@ def admission(records: Records, cases: pl.DataFrame) -> pl.DataFrame:
         .filter(pl.col("start_time") <= latest("trip_start"), (latest("end_time") >= _START).fill_null(True))
         .group_by("case")
         .agg(discharge=pl.max("end_time"), in_hospital=pl.col("end_time").is_null().all())
+    )
+
+
+def unread_operations(records: Records, cases: pl.DataFrame) -> pl.DataFrame:
+    """The soonest that a later operation, whose row was set aside, can have begun."""
+    return (
+        _keys(cases)
+        .join(records["unread"].filter(table="surgeries"), on="patient_id")
+        .filter((latest("time") > _START).fill_null(True))
+        .group_by("case")
+        .agg(unread_operation=pl.coalesce("time", _START).min())
     )
 
 

@@ -11,7 +11,14 @@ import tomlkit
 
 from periop.errors import InputError
 from periop.prophylaxis.guideline import Guideline
-from periop.prophylaxis.guideline_files import DEFAULT, SIZE_LIMIT, built_in, decoded, line_of, read_guideline
+from periop.prophylaxis.guideline_files import (
+    DEFAULT,
+    SIZE_LIMIT,
+    built_in,
+    guideline_text,
+    line_of,
+    read_guideline,
+)
 from periop.sources.results import replacing
 
 GuidelineSource = str | Path | bytes | Guideline
@@ -37,7 +44,7 @@ class Shelf:
 
     def _texts(self) -> dict[str, str]:
         paths = sorted(self.folder.glob("[!.]*.toml")) if self.folder else []
-        return {path.stem: decoded(path.read_bytes(), str(path)) for path in paths}
+        return {path.stem: guideline_text(path.read_bytes(), str(path)) for path in paths}
 
     def _path(self, name: str) -> Path:
         if self.folder is None:
@@ -67,11 +74,11 @@ class Shelf:
                 f'There is no guideline or file "{source}". The guidelines are: {", ".join(known)}.'
             )
         with path.open("rb") as file:
-            return decoded(file.read(SIZE_LIMIT + 1), path.name)
+            return guideline_text(file.read(SIZE_LIMIT + 1), path.name)
 
     def _opened(self, source: str | Path | bytes, origin: str | None) -> tuple[str, str]:
         if isinstance(source, bytes):
-            return decoded(source, origin or "The guideline"), origin or "The guideline"
+            return guideline_text(source, origin or "The guideline"), origin or "The guideline"
         return self.text(source), origin or Path(source).name
 
     def check(self, source: GuidelineSource, origin: str | None = None) -> Guideline:

@@ -68,6 +68,8 @@ def read_survey(path: Path) -> pl.DataFrame:
     """A patient with no antimicrobial keeps one row. Each row has all that is known of its patient."""
     cells = read_table(path, [*PATIENT, *PER_PATIENT, *PER_DRUG, "antimicrobial_1", "indication_1"])
     headers = _named(cells, path.name)
+    if cells.is_empty():
+        raise InputError(f"{path.name} has no rows below its header.")
 
     def column(name: str, slot: int) -> pl.Expr:
         header = headers.get((name, slot), headers.get((name, 0)))
