@@ -6,6 +6,7 @@ import polars as pl
 
 from periop.prophylaxis import courses, duration, findings, regimens, theatre
 from periop.prophylaxis.cases import DIRTY, cases
+from periop.prophylaxis.doses import antibacterials, attributed
 from periop.prophylaxis.findings import (
     CANNOT_ASSESS,
     ELEMENTS,
@@ -54,7 +55,7 @@ def _evidence(
 ) -> pl.DataFrame:
     """Each case with what its doses show, and what the records could be hiding."""
     undated = (
-        records.derived(courses.antibacterials)
+        records.derived(antibacterials)
         .lazy()
         .filter(c("time").is_null(), c("systemic").fill_null(True))
         .group_by("patient_id")
@@ -254,7 +255,7 @@ def _as_treatment() -> list[pl.Expr]:
 
 def audited(records: Records, operated: pl.DataFrame, guideline: Guideline) -> Audited:
     trips = cases(records, operated, guideline)
-    doses = courses.attributed(records, trips, guideline)
+    doses = attributed(records, trips, guideline)
     states = theatre.states(doses.lazy()).collect()
     trips = regimens.judged(_evidence(records, trips, doses, states), guideline)
     agents = theatre.agents(doses.lazy(), trips.lazy(), guideline).collect()
