@@ -197,7 +197,7 @@ def test_operations_at_or_past_the_end_of_the_medication_records_are_not_judged(
 
 def test_without_medications_nothing_can_be_assessed(audit):
     audit("""
-    case    | category | doses | =indication | =agent | =duration | =overall | =class
+    case    | category | doses | =indication | =dose  | =duration | =overall | =class
     hip     |          |       | ?           | ?      | ?         | ?        | none
     thyroid | THYR     |       | ?           | ?      | ?         | ?        | none
     """)

@@ -202,6 +202,7 @@ def _qualified(guideline: Guideline) -> list[pl.Expr]:
         "timing": c("unknown_untimely") | c("blind"),
         "redose": (c("unknown_cover") > theatre.shortest_interval(guideline)).fill_null(True),
     }
+    unneeded = (c("if_given") == NOT_MET) & (c("given").is_not_null() | c("reached"))
     columns = []
     for name in ("agent", *_PER_DRUG):
         hidden = c("blind") | c("unknown_agent" if name == "agent" else "unknown_dose")
@@ -231,7 +232,7 @@ def _qualified(guideline: Guideline) -> list[pl.Expr]:
                 ),
             )
         else:
-            branches.insert(0, Branch(c("if_given") == NOT_MET, NOT_APPLICABLE, "no prophylaxis is needed"))
+            branches.insert(0, Branch(unneeded, NOT_APPLICABLE, "no prophylaxis is needed"))
         if name == "timing":
             branches.insert(
                 2,

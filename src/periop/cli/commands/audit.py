@@ -22,16 +22,16 @@ class Grouping(StrEnum):
     MONTH = "month"
 
 
-def _print_summary(rows: "pl.DataFrame", context: "Context | None") -> None:
+def _print_summary(rows: "pl.DataFrame", context: "Context | None", simulated: bool) -> None:
     from periop.cli.terminal import say, show
     from periop.prophylaxis import summaries
     from periop.reports.audit import compliance_table, gaps
 
     counted = summaries.visits(rows)
     what = "visits to theatre" if context else "patients"
-    simulated = " (simulated patients)" if context and context.simulated else ""
+    label = " (simulated patients)" if simulated else ""
     guidelines = ", ".join(rows["guideline"].unique(maintain_order=True))
-    show(compliance_table(rows), f"{len(counted):,} {what}{simulated}, against {guidelines}")
+    show(compliance_table(rows), f"{len(counted):,} {what}{label}, against {guidelines}")
     classes = (f"{name} {(counted['class'] == name).sum():,}" for name in summaries.CLASSES)
     say(f"Classes: {', '.join(classes)}; none {counted['class'].null_count():,}\n")
     if len(faults := summaries.faults(rows)):
@@ -84,14 +84,16 @@ def audit(
             context, (rows, table) = ws.context(), ws.audit_case(operation, guideline)
         else:
             context, rows = ws.context(), ws.audit(guideline)
-    simulated, title = bool(context and context.simulated), "Prophylaxis audit"
+    # A survey has no settings, so the one that `periop demo` writes is known by its hospitals' names.
+    simulated = context.simulated if context else rows["hospital"].str.starts_with("Simulated ").any()
+    title = "Prophylaxis audit"
     if by:
         table, title = summaries.compliance(rows, by.value), f"Compliance by {by.value}"
     elif today:
         table, title = summaries.still_on_prophylaxis(rows), "Still on prophylaxis"
 
     if output is None and table is None:
-        _print_summary(rows, context)
+        _print_summary(rows, context, simulated)
     elif output is None and table is not None:
         _print_case(rows, table) if operation else show(table, title + " (simulated patients)" * simulated)
     elif output and table is None and output.suffix.lower() == ".html":
