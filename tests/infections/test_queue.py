@@ -142,6 +142,18 @@ def test_a_past_infection_counts_only_if_it_was_recent(screen):
     assert result["signs"]["recent"] is not None and result["signs"]["remote"] is None
 
 
+def test_a_portuguese_note_is_read_as_portuguese_in_an_english_workspace(screen):
+    result = screen(
+        surgeries=colons("sem", "com"),
+        notes="""
+        surgery_id | time | text
+        sem        | d9   | Paciente com boa evolução, sem febre e sem pus na ferida, em uso de dipirona.
+        com        | d9   | Paciente com dor e com saída de secreção purulenta na ferida, em uso de dipirona.
+        """,
+    )
+    assert flagged(result) == {"com"}
+
+
 def test_a_urinary_infection_explains_antibiotics_and_readmission(screen):
     result = screen(
         surgeries=colons("unexplained", "urinary"),

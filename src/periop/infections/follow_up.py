@@ -13,6 +13,7 @@ DETECTING = ("codes", "cultures", "medications", "notes")
 """The tables that can show an infection. Vital signs and stays alone cannot."""
 INPUTS = (*DETECTING, "orders", "measurements")
 
+_ALWAYS = pl.lit(True)
 _LATE_VISIT = pl.duration(days=14)  # a visit soon after the period still tells how it went
 _SEEN_BY_DAY = 14  # with no discharge date, a record this late stands for contact
 
@@ -32,38 +33,39 @@ class Cause(StrEnum):
 
 def _last_seen(watch: Watch) -> pl.LazyFrame:
     """`recorded`: the last clinical record in the period. `seen`: the last sign of the patient in person."""
-    records = watch.records
+    time, until = pl.col("time"), pl.col("watched_until")
+    watched = watch.periods.lazy().select("patient_id", "watched_until").with_row_index("row")
 
-    def events(table: str, time: pl.Expr, seen: pl.Expr, clinical: bool = True) -> pl.LazyFrame:
-        bit = pl.lit(1 << INPUTS.index(table) if clinical else 0, pl.UInt8)
-        return records[table].lazy().select("patient_id", time=time, seen=seen, tables=bit)
-
-    time = pl.col("time")
-    discharge_letter = pl.col("kind").str.contains("(?i)discharge|alta").fill_null(False)
-    every = pl.concat(
-        [
-            *(events(table, time, time) for table in ("measurements", "cultures", "orders", "medications")),
-            events("notes", time, pl.when(~discharge_letter).then(time)),
-            events("codes", pl.coalesce("end_time", time), time),
-            events("stays", pl.col("start_time"), pl.col("start_time"), clinical=False),
-            events("surgeries", pl.col("incision_time"), pl.col("incision_time"), clinical=False),
-        ]
-    )
-    until = pl.col("watched_until")
-    clinical = (pl.col("tables") > 0) & (pl.coalesce("seen", time) <= until)
-    return (
-        watch.periods.lazy()
-        .select("surgery_id", "patient_id", "left_theatre", "watched_until")
-        .join(every, on="patient_id")
-        .select(
-            "surgery_id",
-            recorded=pl.when(clinical).then(time),
-            tables=pl.when(clinical & (time >= pl.col("left_theatre"))).then("tables"),
-            seen=pl.when(pl.col("seen") <= until + _LATE_VISIT).then("seen"),
+    def latest_in(
+        table: str, began: pl.Expr = time, ended: pl.Expr = time, in_person: pl.Expr = _ALWAYS
+    ) -> pl.LazyFrame:
+        events = (
+            watch.records[table].lazy().select("patient_id", began=began, ended=ended, in_person=in_person)
         )
-        .group_by("surgery_id")
-        .agg(pl.max("recorded", "seen"), pl.col("tables").bitwise_or())
-    )
+        clinical = (pl.col("began") <= until) & (table in INPUTS)
+        bit = pl.lit(1 << INPUTS.index(table) if table in INPUTS else 0, pl.UInt8)
+        return (
+            events.join(watched, on="patient_id")
+            .select(
+                "row",
+                recorded=pl.when(clinical).then("ended"),
+                seen=pl.when(pl.col("in_person") & (pl.col("began") <= until + _LATE_VISIT)).then("began"),
+            )
+            .group_by("row")
+            .max()
+            .with_columns(tables=pl.when(pl.col("recorded") >= left_theatre).then(bit))
+        )
+
+    left_theatre = pl.lit(watch.periods["left_theatre"]).gather(pl.col("row"))
+    discharge_letter = pl.col("kind").str.contains("(?i)discharge|alta").fill_null(False)
+    parts = [
+        *map(latest_in, ("measurements", "cultures", "orders", "medications")),
+        latest_in("notes", in_person=~discharge_letter),
+        latest_in("codes", ended=pl.coalesce("end_time", time)),
+        latest_in("stays", pl.col("start_time"), pl.col("start_time")),
+        latest_in("surgeries", pl.col("incision_time"), pl.col("incision_time")),
+    ]
+    return pl.concat(parts).group_by("row").agg(pl.max("recorded", "seen"), pl.col("tables").bitwise_or())
 
 
 def _set_aside(watch: Watch) -> pl.Series:
@@ -113,7 +115,8 @@ def follow_up(watch: Watch) -> pl.DataFrame:
     )
     return (
         watch.periods.lazy()
-        .join(_last_seen(watch), on="surgery_id", how="left", maintain_order="left")
+        .with_row_index("row")
+        .join(_last_seen(watch), on="row", how="left", maintain_order="left")
         .select(
             "surgery_id",
             follow_up=state,

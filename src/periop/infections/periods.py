@@ -9,11 +9,14 @@ from periop.infections.sites import same_site, with_sites
 from periop.records import Records
 from periop.timeline import elapsed, latest, operations, other_operations
 
+_RECOVERY = pl.duration(hours=6)  # a patient may be admitted from the recovery room
+
 
 def _described(records: Records) -> pl.DataFrame:
     operated = with_sites(terms.read_procedures(operations(records), records.context.taught))
+    left = pl.coalesce(latest("closure_time"), latest("incision_time"))
     index_stay = (
-        operated.select("surgery_id", "patient_id", "incision_time", _latest=latest("incision_time"))
+        operated.select("surgery_id", "patient_id", "incision_time", _latest=left + _RECOVERY)
         .join(records.derived(admissions), on="patient_id")
         .filter(pl.col("admitted") <= pl.col("_latest"), pl.col("until") >= pl.col("incision_time"))
         .group_by("surgery_id")

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-import periop
 from periop.infections.evidence.rows import as_evidence, first_of
 from periop.infections.watch import Watch
+from periop.records import Context
 
 _DAYS_BEFORE = 7  # earlier notes show what was copied forward, and what was known before surgery
 _DICTATED_BY_DAY = 2
@@ -44,8 +44,18 @@ def written(watch: Watch) -> pl.DataFrame:
     )
 
 
+def languages(notes: pl.DataFrame, context: Context) -> pl.Series:
+    """Each note's stated language, else the one that its words show, else the workspace's."""
+    from periop.notes import evident_language
+
+    evident = evident_language(notes["text"])
+    return notes["language"].fill_null(evident).fill_null(context.language)
+
+
 def findings(watch: Watch) -> pl.DataFrame:
     """The findings in every note near an operation, each note read once."""
+    from periop.notes import find_all
+
     context = watch.context
     read = (
         watch.records["notes"]
@@ -53,9 +63,9 @@ def findings(watch: Watch) -> pl.DataFrame:
         .join(watch.view(written), on="note", how="semi")
         .sort("patient_id", "time", "text")
     )
-    found = periop.notes.find_all(
+    found = find_all(
         read["text"],
-        read["language"].fill_null(context.language),
+        languages(read, context),
         taught=context.taught,
         patients=read["patient_id"],
         order=read["time"],
@@ -64,10 +74,12 @@ def findings(watch: Watch) -> pl.DataFrame:
 
 
 def _kind(watch: Watch) -> pl.Expr:
+    from periop.notes import PATOS_CONCEPTS
+
     concept, site = pl.col("concept"), pl.col("site")
     of_this_patient = ~pl.col("hypothetical") & ~pl.col("other_person")
     away = site.is_in(["elsewhere", "excluded"])
-    affirmed, at_surgery = pl.col("affirmed"), concept.is_in(list(periop.notes.PATOS_CONCEPTS))
+    affirmed, at_surgery = pl.col("affirmed"), concept.is_in(list(PATOS_CONCEPTS))
     # The abscess that led to surgery is named again in each note of the first week.
     known_before = (affirmed & ~pl.col("after") & ~away).any().over("surgery_id", "concept")
     recalled = known_before & (site != "wound") & (pl.col("day") <= _RECALLED_TO_DAY)
@@ -98,11 +110,11 @@ def _kind(watch: Watch) -> pl.Expr:
 
 
 def _readable(sentences: pl.Series) -> pl.Series:
+    from periop.notes import shown
+
     marked_up = sentences.str.contains(r"[<&\\{]").arg_true()
     plain = sentences.str.replace_all(r"\s+", " ").str.strip_chars()
-    return plain.scatter(
-        marked_up, pl.Series(map(periop.notes.shown, sentences.gather(marked_up)), dtype=pl.String)
-    )
+    return plain.scatter(marked_up, pl.Series(map(shown, sentences.gather(marked_up)), dtype=pl.String))
 
 
 def evidence(watch: Watch) -> list[pl.LazyFrame]:

@@ -57,10 +57,11 @@ def _stays(watch: Watch) -> list[pl.LazyFrame]:
     admitted = watch.records.derived(admissions).rename(
         {"admitted": "time", "admitted_precision": "time_precision"}
     )
-    readmitted = watch.during(admitted, "discharge_time", "outpatient").filter(
-        # A bed found just after midnight, for a patient from theatre, is the first admission.
-        pl.col("day")
-        >= pl.when(pl.col("discharge_time").is_not_null() | pl.col("outpatient")).then(1).otherwise(2)
+    own_admission = (pl.col("time") < pl.col("left_theatre")) | (
+        pl.col("discharged") == pl.col("discharge_time")
+    )
+    readmitted = watch.during(admitted, "discharge_time").filter(
+        pl.col("day") >= 1, ~own_admission.fill_null(False)
     )
     days = pl.format("{} days", day_number("discharged", "time"))
     visits = watch.records["stays"].filter(pl.col("kind") == "emergency")
