@@ -52,6 +52,17 @@ def test_bounds_are_numbers_words_are_missing_and_codes_are_text(rows):
     assert '"albumin" has 1 values that are not numbers' in notices
 
 
+def test_a_result_that_is_mostly_not_done_is_still_a_number(rows):
+    frame = made_up.patients().with_columns(pl.when("urgent").then("albumin"))
+    assert rows(frame, null_value="not done")[0].features["albumin"].equals(frame["albumin"])
+
+
+def test_an_empty_second_drug_is_none_unless_the_first_is_unknown_too(rows):
+    drugs = {"drug_1": ["cefazolin", "cefazolin", None] * 100, "drug_2": ["gentamicin", None, None] * 100}
+    dataset, _ = rows(made_up.patients().hstack(pl.DataFrame(drugs)))
+    assert dataset.features["drug_2"][:3].to_list() == ["gentamicin", "(none)", None]
+
+
 def test_mixed_units_are_refused(rows):
     weights = [f"{60 + at % 40} {'kg' if at % 9 else 'lb'}" for at in range(300)]
     with pytest.raises(InputError, match=r"mixes units \(kg, lb\)"):

@@ -11,6 +11,7 @@ from periop.errors import InputError
 from periop.learn.members import Member, Splits
 from periop.learn.ridge import log_probabilities
 
+_SMALL = 1000
 _ROUNDS_UNTUNED = 100
 _CELLS_PER_THREAD = 200_000
 
@@ -18,6 +19,13 @@ _CELLS_PER_THREAD = 200_000
 @lru_cache(maxsize=16)
 def _booster(text: str) -> lightgbm.Booster:
     return lightgbm.Booster(model_str=text)
+
+
+def _usual_rate(rows: int, classes: int) -> float:
+    """Small steps repay their time only in a table of middling size, and each class costs a tree a round."""
+    if rows <= _SMALL:
+        return 0.1 if classes == 2 else 0.2
+    return 0.05 if classes == 2 and rows < 30_000 else 0.1
 
 
 class BoostedTrees(Member):
@@ -56,7 +64,7 @@ class BoostedTrees(Member):
                 {"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}
             ),
             "num_leaves": self.leaves or int(np.clip(np.sqrt(events) / 3, 4, 48)),
-            "learning_rate": self.learning_rate or (0.05 if classes == 2 and 1000 < rows < 30_000 else 0.1),
+            "learning_rate": self.learning_rate or _usual_rate(rows, classes),
             "feature_fraction": self.column_share or float(np.clip(3 / np.sqrt(width), 0.05, 0.8)),
             "min_data_in_leaf": self.min_cases or int(np.clip(rows // 60, 2, 30)),
             "extra_trees": self.random_cuts,
@@ -86,7 +94,9 @@ class BoostedTrees(Member):
         self.rounds_ = min(_ROUNDS_UNTUNED, self.most_rounds)
         if splits:
             stop = lightgbm.early_stopping(
-                int(2 / settings["learning_rate"]) + 5, verbose=False, min_delta=1e-5
+                int(2 / settings["learning_rate"]) + 5,
+                verbose=False,
+                min_delta=1e-3 if len(labels) <= _SMALL else 1e-5,
             )
             folds: Any = lightgbm.cv(
                 settings, table, self.most_rounds, splits, callbacks=[stop], return_cvbooster=True

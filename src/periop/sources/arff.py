@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 import polars as pl
-from charset_normalizer import from_bytes
 
 from periop.errors import InputError
+from periop.records.text import decoded
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = rf"""{_QUOTED}|%.*|[{{}}]|[^\s,{{}}%]+"""
@@ -54,8 +54,8 @@ def _zero(dtype: pl.DataType) -> str:
 
 
 def _tokenised(path: Path) -> pl.DataFrame:
-    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    lines = pl.Series("tokens", re.split(r"\r\n?|\n", str(text or "").lstrip("\ufeff")), pl.String)
+    text = decoded(path.read_bytes(), path.name)
+    lines = pl.Series("tokens", re.split(r"\r\n?|\n", text), pl.String)
     tokens = lines.str.extract_all(_TOKEN).list.filter(~pl.element().str.starts_with("%"))
     return tokens.to_frame().with_row_index("line", 1).filter(pl.col("tokens").list.len() > 0)
 

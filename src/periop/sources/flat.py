@@ -18,13 +18,15 @@ from periop.sources.arff import read_arff
 from periop.sources.files import read_table
 from periop.sources.sheets import squeezed
 
-_GAPS = ["", "?", "na", "n/a", "#n/a", "nan", "null", ".", "-", "--", "#value!", "#div/0!", "#null!"]
+_GAP = r"^(?i:|\?|\.|--?|n/?a|nan|null|#n/a|#value!|#div/0!|#null!)$"
 _NUMBER = r"^(?:[<>≤≥~=]+ ?)?[-+−]?[.,]?\d[\d.,'’ ]*(?:[eE][-+]?\d+)? ?(?:[\pL%°][\pL%°/ ]*[23²]?)?$"
 _DATE = (
     r"^(?:\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/. ](?:\d\d?|\pL{3,9})[-/. ]\d{2,4}|\pL{3,9} \d\d?,? \d{4})"
     r"(?:[ T]|$)"
 )
 _CODE = re.compile(r"\b(?:code|codes|codigo|icd ?\d*|cpt|drg|zip|postcode|id)\b")
+_TRUTH = "^(?i:true|false)$"
+_MOST_GRADES = 12
 _MOSTLY = 0.8
 
 
@@ -50,6 +52,7 @@ class FlatTable:
         self._decimal = cast(numbers.DecimalMark | None, decimal)
         self.cells = read_arff(path) if self._declared else read_table(path, expected).drop(LINE)
         self._workbook = path.suffix.lower().startswith(".xls")
+        self._texts: dict[str, pl.Series] = {}
         self._by_spelling: dict[str, list[str]] = {}
         for name in self.cells.columns:
             self._by_spelling.setdefault(squeezed(name), []).append(name)
@@ -70,17 +73,23 @@ class FlatTable:
 
     def text(self, name: str) -> pl.Series:
         """Categories that a file declares are kept; so is their order."""
-        column = self.cells[name]
+        if name not in self._texts:
+            self._texts[name] = self._as_text(self.cells[name])
+        return self._texts[name]
+
+    def _as_text(self, column: pl.Series) -> pl.Series:
         if isinstance(column.dtype, pl.Enum) and self._declared:
             return column
         if column.dtype.is_float():
             return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         column = column.cast(pl.String).str.strip_chars()
-        return column.set(column.str.to_lowercase().is_in(_GAPS).fill_null(False), None)
+        return column.set(column.str.contains(_GAP).fill_null(False), None)
 
     def _share(self, name: str, pattern: str) -> float:
+        """Of the distinct values, so that a word such as "not done" counts once however often it stands."""
         text = self.text(name).cast(pl.String).drop_nulls()
-        return text.gather_every(len(text) // 2000 + 1).str.contains(pattern).mean() or 0.0  # type: ignore[return-value]
+        distinct = text.gather_every(len(text) // 5000 + 1).unique()
+        return distinct.str.contains(pattern).sum() / max(len(distinct), 1)
 
     def is_time(self, name: str) -> bool:
         dtype = self.cells.schema[name]
@@ -128,7 +137,8 @@ class FlatTable:
 
     def _parsed(self, name: str) -> tuple[pl.Series, pl.DataFrame]:
         text = self.text(name).cast(pl.String)
-        text = text.str.replace("^(?i)true$", "1").str.replace("^(?i)false$", "0")
+        if text.str.contains(_TRUTH).any():
+            text = text.str.replace("^(?i)true$", "1").str.replace("^(?i)false$", "0")
         doubt = self._decimal == "," or self._has_decimal_commas
         return text, numbers.parse(
             text, lambda example: self._number_conventions.decimal(name, example), doubt
@@ -146,7 +156,7 @@ class FlatTable:
             raise InputError(
                 f'{self.origin}, column "{name}" mixes units ({", ".join(units.head(5))}). Use one.'
             )
-        if len(unread) > text.count() / 2:
+        if len(unread) and 2 * text[unread].n_unique() > text.drop_nulls().n_unique():
             raise InputError(
                 f'{self.origin}, column "{name}" should hold numbers, but data row {unread[0] + 1} is text.'
             )
@@ -164,14 +174,21 @@ class FlatTable:
             return self.text(name)
         if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
             return self.numbers(name)
-        if dtype == pl.String and self._share(name, "^(?i)(?:true|false)$") == 1:
+        if dtype == pl.String and self._share(name, _TRUTH) == 1:
             return self.numbers(name)
         if name in self._numeric_text:
             text, parsed = self._parsed(name)
             plain = parsed["number"].count() == text.count() and not parsed["unit"].count()
-            if plain or (text.n_unique() > 12 and parsed["number"].count() >= _MOSTLY * text.count()):
+            if plain or text.n_unique() > _MOST_GRADES:
                 return parsed["number"].alias(name) if plain else self.numbers(name)
-        return self.text(name)
+        return self.categories(name)
+
+    def categories(self, name: str) -> pl.Series:
+        """In a numbered list, such as drug_1, drug_2, an empty later place means none, not unknown."""
+        place, text = re.fullmatch(r"(.*\D)([2-9])", name), self.text(name)
+        if not place or text.dtype != pl.String or not (first := self.find(f"{place[1]}1")):
+            return text
+        return text.set(text.is_null() & self.text(first).is_not_null(), "(none)")
 
     def times(self, name: str) -> pl.Series:
         """Dates, or numbers such as years, to put rows in order."""
@@ -184,7 +201,7 @@ class FlatTable:
     def inputs(self, names: Sequence[str], categorical: Sequence[bool]) -> pl.DataFrame:
         """Those of a model's inputs that the file has, named and typed as in training."""
         columns = [
-            (self.text(found) if is_category else self.numbers(found)).alias(name)
+            (self.categories(found) if is_category else self.numbers(found)).alias(name)
             for name, is_category in zip(names, categorical, strict=True)
             if (found := self.find(name))
         ]

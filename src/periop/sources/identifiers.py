@@ -48,7 +48,7 @@ def why_identifier(table: FlatTable, name: str, values: pl.Series) -> str | None
     plain = squeezed(name)
     if any(pattern.fullmatch(plain) for pattern in (_PATIENT, _RECORD, _PERSONAL)):
         return "its name says that it identifies a patient or a record"
-    known = values.drop_nulls()
+    known = values.filter(table.text(name).is_not_null()).drop_nulls()
     distinct = known.n_unique()
     if distinct < 20:
         return None
