@@ -8,6 +8,7 @@ from tiny import by_surgery
 import periop
 from periop.infections.queue import draws
 from periop.reports.queue import stock_phrases
+from periop.store import numbering
 
 
 def colons(*names):
@@ -325,13 +326,14 @@ def test_ranks_and_the_sample_do_not_depend_on_shards_or_on_other_patients(hospi
     def queue(operated):
         ws = hospital(surgeries=colons(*operated), codes=codes)
         ws.configure_screen(sample=0.2)
+        shards.append(len(ws.each_shard(id, "Counting")))
         return ws.screen()
 
+    shards = []
     whole = queue(names)
-    for module in ("snapshot", "batch", "staging", "merging"):
-        monkeypatch.setattr(f"periop.store.{module}.SHARD_PATIENTS", 128, raising=False)
+    monkeypatch.setattr(numbering, "SHARD_PATIENTS", 128)
     assert_frame_equal(queue(names[::-1]), whole)
-    assert whole["rank"].to_list() == list(range(1, 301))
+    assert shards == [1, 3] and whole["rank"].to_list() == list(range(1, 301))
     fewer = by_surgery(queue(names[:100]))["review"]
     assert fewer == {name: by_surgery(whole)["review"][name] for name in names[:100]}
 

@@ -13,6 +13,8 @@ Row = Mapping[str, Any]
 Presence = Literal["found", "absent", "unknown"]
 State = Literal["met", "not met", "unknown"]
 
+_NO_DEPTH = "The record does not say how deep."
+
 
 @dataclass(frozen=True)
 class Element:
@@ -78,7 +80,7 @@ def _element(name: str, evidence: Sequence[Row], uncovered: str) -> Element:
         for row in stated
         if row["layer"] == "unstated" or (row["layer"] == "superficial" and rule.layers == ("deep",))
     ]:
-        return shown("unknown", vague, "The record does not say how deep.")
+        return shown("unknown", vague, _NO_DEPTH)
     against = [row for row in evidence if row["kind"] in rule.absent or (row in mentions and row["denied"])]
     if against := [row for row in against if placed(row) or row["layer"] == "unstated"]:
         return shown("absent", against)
@@ -186,6 +188,9 @@ def checklist(evidence: pl.DataFrame, case: Row, definition: Definition) -> Chec
     if best:
         code = f"{best.depth} {best.code}"
         summary = f"The records suggest {best.depth} infection on {best.date} (criterion {best.code})."
+        deeper = (each for each in criteria if DEPTHS.index(each.depth) > DEPTHS.index(best.depth))
+        if any(found.because == _NO_DEPTH for each in deeper for found in each.elements):
+            summary += " It may be deeper: the records do not say."
         if best.depth == DEPTHS[-1] and definition.site_criteria:
             site = next((each.code for each in sites if each.state == "met"), None)
             code += f", {site}" if site else ""
