@@ -24,7 +24,7 @@ class Layout:
     def answers(self) -> Marks:
         """Where a template's answer starts: the "no" of "Pus: no", but not that of "Wound: no pus"."""
         p = self.passage
-        at = p.cue("answer_no", "answer_yes", "answer_unknown").where.nonzero()[0]
+        at = p.cue("answer_no", "answer_yes", "answer_unknown").at
         following = p.cue_last[at] + 1
         separated = p.sign(":=?-|(*").where[at - 1] | (p.tokens.gap[at] == HYPHEN)
         # The next label may follow on the same line: "Fever: no  Pus: yes".
@@ -79,7 +79,7 @@ class Layout:
 
     def _full_stops(self) -> np.ndarray:
         p, tokens = self.passage, self.passage.tokens
-        at = p.sign(".!?").where.nonzero()[0]
+        at = p.sign(".!?").at
         in_cue = p.cues.covering(p.size, skip_first=True)[at]
         dot = tokens.shape[at] == ord(".")
         letter = (tokens.end[at - 1] - tokens.start[at - 1] == 1) & (tokens.shape[at - 1] <= UPPER)
@@ -94,7 +94,7 @@ class Layout:
     def queries(self) -> Marks:
         """Question marks that stand before a word, not after one."""
         p = self.passage
-        at = p.sign("?").where.nonzero()[0]
+        at = p.sign("?").at
         leads = (p.tokens.gap[at] > NOTHING) | ~p.is_word[at - 1]
         return Marks(p.spread(at[leads & p.is_word[at + 1] & ~self.lines.where[at + 1]]))
 
@@ -103,7 +103,7 @@ class Layout:
         p, tokens = self.passage, self.passage.tokens
         at = (tokens.gap == LINE).nonzero()[0]
         previous = at - 1
-        cue = Marks(p.kinds != 0).upto(previous)
+        cue = p.any_cue.upto(previous)
         answered = self.answers.where[cue] & (p.cue_last[cue] == previous)
         leads_on = p.is_cue(cue, "filler", "and", "or", "contrast", "negated_near", *FLAGS)
         leads_on &= ~p.is_cue(cue, "present", "negated_after") & (p.cue_last[cue] == previous)
@@ -132,13 +132,13 @@ class Layout:
     def headings(self) -> Marks:
         """The last token of each heading, or of a sentence that leads into a list."""
         p = self.passage
-        at = p.sign(":").where.nonzero()[0]
+        at = p.sign(":").at
         start = self.start(at)
         clock = (p.tokens.shape[at - 1] == NUMBER) & (p.tokens.shape[at + 1] == NUMBER)
         leads_list = self.lines.where[at + 1]
         # A label within a list item, or a question with its answer, opens nothing.
         opens = leads_list | ((at - start <= 2 * _LABEL) & ~self.bullets[start])
-        opens |= p.is_cue(Marks(p.kinds != 0).before(at), *HEADINGS)
+        opens |= p.is_cue(p.any_cue.before(at), *HEADINGS)
         return Marks(p.spread(np.concatenate((at[opens & ~clock], p.cue_last[self._bare_headings]))))
 
     def heading_over(self, tokens: np.ndarray) -> np.ndarray:

@@ -13,24 +13,34 @@ from periop.notes.markup import masked
 from periop.notes.phrases import Matches
 from periop.notes.tokens import BLANK_LINE, LINE, NUMBER, TITLE, tokenise
 
+_FREQUENT = sum(BIT[kind] for kind in ("filler", "statement", "definite", "and", "purpose", "describes"))
+
 
 class Marks:
     """Token positions. Where there is none, `before` gives -1 and `after` the closing token."""
 
-    def __init__(self, where: np.ndarray) -> None:
+    def __init__(self, where: np.ndarray, at: np.ndarray | None = None) -> None:
         self.where = where
-        self._at = where.nonzero()[0]
-        self._padded = np.concatenate(([-1], self._at, [len(where) - 1]))
+        if at is not None:
+            self.at = at
+
+    @cached_property
+    def at(self) -> np.ndarray:
+        return self.where.nonzero()[0]
+
+    @cached_property
+    def _padded(self) -> np.ndarray:
+        return np.concatenate(([-1], self.at, [len(self.where) - 1]))
 
     def before(self, tokens: np.ndarray) -> np.ndarray:
-        return self._padded[self._at.searchsorted(tokens)]
+        return self._padded[self.at.searchsorted(tokens)]
 
     def upto(self, tokens: np.ndarray) -> np.ndarray:
         """As `before`, but a token's own mark counts."""
-        return self._padded[self._at.searchsorted(tokens, "right")]
+        return self._padded[self.at.searchsorted(tokens, "right")]
 
     def after(self, tokens: np.ndarray) -> np.ndarray:
-        return self._padded[self._at.searchsorted(tokens, "right") + 1]
+        return self._padded[self.at.searchsorted(tokens, "right") + 1]
 
 
 class Passage:
@@ -85,13 +95,28 @@ class Passage:
         spread[tokens] = values
         return spread
 
-    def is_cue(self, tokens: np.ndarray | slice, *kinds: str) -> np.ndarray:
+    def is_cue(self, tokens: np.ndarray, *kinds: str) -> np.ndarray:
         return (self.kinds[tokens] & sum(BIT[kind] for kind in kinds)) != 0
+
+    @cached_property
+    def any_cue(self) -> Marks:
+        return Marks(self.kinds != 0)
+
+    @cached_property
+    def _cue_lists(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Positions and kinds of the rarer cues, then of all. Most cues are small words, seldom asked for."""
+        at = self.any_cue.at
+        bits = self.kinds[at]
+        rare = (bits & ~_FREQUENT) != 0
+        return [(at.compress(rare), bits.compress(rare)), (at, bits)]
 
     def cue(self, *kinds: str) -> Marks:
         """Where cues of these kinds start."""
         if kinds not in self._marks:
-            self._marks[kinds] = Marks(self.is_cue(slice(None), *kinds))
+            wanted = sum(BIT[kind] for kind in kinds)
+            at, bits = self._cue_lists[wanted & _FREQUENT != 0]
+            at = at.compress((bits & wanted) != 0)
+            self._marks[kinds] = Marks(self.spread(at), at)
         return self._marks[kinds]
 
     def sign(self, characters: str) -> Marks:

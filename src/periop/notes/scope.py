@@ -90,7 +90,7 @@ class Scope:
     def _statements(self) -> Marks:
         """The commas and "and"s that open a new statement rather than the next item of a list."""
         p = self.passage
-        describes = p.cue("describes").where.nonzero()[0]
+        describes = p.cue("describes").at
         subject = self.places.marks.before(describes)
         described = (subject > self.joins.before(describes)) & (
             p.words_between(self.places.last[subject], describes) <= 0
