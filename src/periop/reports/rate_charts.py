@@ -9,7 +9,7 @@ from polars import col
 from periop import stats
 from periop.infections.rates import Surveillance
 from periop.infections.rates.surveillance import CUSUM_LIMIT
-from periop.infections.rates.tables import FINAL, HIGHER, NOT_REVIEWED, PROVISIONAL
+from periop.infections.rates.tables import FINAL, HIGHER, PROVISIONAL
 from periop.reports.charts import AMBER, BLUE, GREY, RED, label
 from periop.reports.sections import Chart
 from periop.stats.control_charts import funnel_limits
@@ -35,7 +35,6 @@ def monthly(months: pl.DataFrame) -> Chart:
     for state, colour, symbol in (
         (FINAL, BLUE, "circle"),
         (PROVISIONAL, AMBER, "diamond"),
-        (NOT_REVIEWED, GREY, "x"),
     ):
         rows = months.filter(col("rate").is_not_null(), state=state)
         traces.append(
@@ -92,7 +91,7 @@ def funnel(units: pl.DataFrame, by: str) -> Chart:
         traces.append(
             {
                 "type": "scatter",
-                "mode": "markers+text" if colour == RED or len(units) <= 10 else "markers",
+                "mode": "markers+text" if colour != BLUE or len(units) <= 10 else "markers",
                 "name": name,
                 "x": rows["predicted"].to_list(),
                 "y": rows["sir"].to_list(),

@@ -19,24 +19,33 @@ def _fixed(name: str, places: int) -> pl.Expr:
 
 
 def _interval(value: str, lower: str, upper: str, places: int) -> pl.Expr:
-    return pl.format("{} ({} to {})", *(_fixed(name, places) for name in (value, lower, upper)))
+    return pl.format("{}\u00a0({}–{})", *(_fixed(name, places) for name in (value, lower, upper)))
 
 
 def readable(rates: pl.DataFrame, *, ratios: bool = True) -> pl.DataFrame:
     """A rates table as a committee reads it."""
     groups = rates.columns[: rates.columns.index("procedures")]
+    partly = col("reviewed").is_between(0, col("procedures"), "none")
     columns = {
+        "in reviewed months": pl.when(partly).then(
+            pl.format("{}\u00a0of\u00a0{}", "reviewed_infections", "reviewed")
+        ),
         "per 100": _interval("rate", "rate_lower", "rate_upper", 1),
         "open": col("open"),
         "state": col("state"),
     }
+    if rates.filter(partly).is_empty():
+        del columns["in reviewed months"]
     if "per_1000_days" in rates.columns:
         columns["in hospital, per 1,000 days"] = _fixed("per_1000_days", 1)
     if ratios and rates["predicted"].count():
         columns["observed / predicted"] = pl.format("{} / {}", "observed", _fixed("predicted", 1))
         columns["ratio"] = _interval("sir", "sir_lower", "sir_upper", 2)
         columns["comparison"] = pl.when(col("sir").is_not_null()).then("comparison")
-    named = (col(name).cast(pl.String).fill_null("not recorded") for name in groups)
+    named = (
+        col(name).cast(pl.String).fill_null("not recorded").alias(name.replace("nnis", "NNIS"))
+        for name in groups
+    )
     return rates.select(*named, "procedures", "infections", **columns)
 
 
@@ -61,7 +70,7 @@ def cautions(surveillance: Surveillance) -> list[str]:
     elif len(unreviewed):
         said.append(
             f"{len(unreviewed):,} procedures are in months or categories not yet reviewed. They lower the "
-            "overall rate, and are left out of every ratio."
+            "overall rate, left out of every rate and ratio."
         )
     if total["open"]:
         said.append(
@@ -148,7 +157,7 @@ def summary(surveillance: Surveillance) -> Section:
         ),
         (
             f"{total['rate']:.1f}" if known else "None yet",
-            "Per 100 procedures",
+            "Per 100 reviewed procedures",
             f"{total['rate_lower']:.1f} to {total['rate_upper']:.1f}; {total['state']}"
             if known
             else total["state"],

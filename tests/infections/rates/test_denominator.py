@@ -174,3 +174,15 @@ def test_shifted_dates_have_no_months(cli, extract):
     code, said = cli("rates", "--by", "month")
     assert code == 3 and "shifted" in said
     assert cli("rates", "-o", "rates.html")[0] == 0
+
+
+def test_an_unreviewed_month_does_not_dilute_the_rate(workspace):
+    row = (
+        workspace(
+            surgeries="surgery_id | category | incision_time\na|COLO|08:00\nb|COLO|08:00\nc|COLO|d40 08:00",
+            labels="surgery_id | outcome | value\na | ssi | 1\nb | ssi | 0",
+        )
+        .rates()
+        .row(0, named=True)
+    )
+    assert (row["procedures"], row["reviewed"], row["rate"], row["state"]) == (3, 2, 50, "provisional")

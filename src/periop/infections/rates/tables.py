@@ -58,7 +58,9 @@ def _counts(density: bool) -> dict[str, pl.Expr]:
         "cannot_assess": (state == UNSEEN).sum(),
         "no_contact": (col("no_contact") & ~infection).sum(),
         "observed": col("observed").sum(),
-        "_reviewed": col("reviewed").sum(),
+        "reviewed": col("reviewed").sum(),
+        "reviewed_infections": (col("reviewed") & infection).sum(),
+        "_reviewed_open": (col("reviewed") & state.is_not_null()).sum(),
         "_in_ratio": inside.sum(),
         "_may_be": (inside & (col("doubtful") | (state == WAITING))).sum(),
     }
@@ -66,10 +68,9 @@ def _counts(density: bool) -> dict[str, pl.Expr]:
     counts["predicted"] = col("predicted").sum()
     counts["_to_come"] = (col("predicted") * state.is_in([WATCHED, UNSEEN])).sum()
     if density:
-        in_hospital = (
-            infection & col("discharge_date").is_not_null() & (col("event_date") <= col("discharge_date"))
-        )
-        counts["patient_days"] = ((col("discharge_date") - _DATE).dt.total_days() + 1).sum()
+        stayed = col("reviewed") & col("discharge_date").is_not_null()
+        in_hospital = infection & stayed & (col("event_date") <= col("discharge_date"))
+        counts["patient_days"] = ((col("discharge_date") - _DATE).dt.total_days() + 1).filter(stayed).sum()
         counts["in_hospital"] = pl.when(in_hospital.null_count() == 0).then(in_hospital.sum().cast(pl.Int64))
     return counts
 
@@ -77,10 +78,10 @@ def _counts(density: bool) -> dict[str, pl.Expr]:
 def rates(
     ledger: pl.DataFrame, by: dict[str, pl.Expr], least_predicted: float, *, density: bool = False
 ) -> pl.DataFrame:
-    """Confirmed infections per 100 procedures, and observed against predicted, for each group."""
+    """Confirmed infections per 100 reviewed procedures, and observed against predicted, for each group."""
     rows, counts = ledger.filter(col("excluded").is_null()), _counts(density)
     table = rows.group_by(**by).agg(**counts).sort(*by, nulls_last=True) if by else rows.select(**counts)
-    rate = stats.proportion(table["infections"], table["procedures"])
+    rate = stats.proportion(table["reviewed_infections"], table["reviewed"])
     ratio = stats.sir(table["observed"], table["predicted"], minimum=least_predicted)
     # At worst, every unread chart is an infection, and the cases not yet seen are as predicted.
     at_worst = table["observed"] + table["_may_be"] + table["_to_come"].round().cast(pl.Int64)
@@ -90,16 +91,20 @@ def rates(
         "sir": ratio.ratio, "sir_lower": ratio.lower, "sir_upper": ratio.upper,
         "_worst_lower": worst.lower, "_worst_upper": worst.upper,
     }  # fmt: skip
-    unread = (col("_reviewed") == 0) & (col("procedures") > 0)
-    known = ~unread | (col("infections") > 0)
+    unread = (col("reviewed") == 0) & (col("procedures") > 0)
     table = table.with_columns(
         pl.Series(name, np.asarray(values)).fill_nan(None) for name, values in figures.items()
     )
     table = table.with_columns(
-        pl.when(known).then(col("rate", "rate_lower", "rate_upper")).name.keep(),
         pl.when(col("_in_ratio") > 0).then(col("observed", "predicted")).name.keep(),
-        state=first_of((unread, NOT_REVIEWED), (col("open") > 0, PROVISIONAL), (pl.lit(True), FINAL)),
-        rate_at_most=(100 * (col("infections") + col("open")) / col("procedures")).fill_nan(None),
+        state=first_of(
+            (unread, NOT_REVIEWED),
+            ((col("open") > 0) | (col("reviewed") < col("procedures")), PROVISIONAL),
+            (pl.lit(True), FINAL),
+        ),
+        rate_at_most=(100 * (col("reviewed_infections") + col("_reviewed_open")) / col("reviewed")).fill_nan(
+            None
+        ),
         comparison=first_of(
             (col("sir_lower") > 1, HIGHER),
             (col("_worst_upper") < 1, LOWER),
@@ -108,13 +113,12 @@ def rates(
         ),
     )
     if density:
-        per_day = pl.when(known, col("patient_days") > 0).then(
-            1000 * col("in_hospital") / col("patient_days")
-        )
+        per_day = pl.when(col("patient_days") > 0).then(1000 * col("in_hospital") / col("patient_days"))
         table = table.with_columns(per_1000_days=per_day)
     return table.select(
         *by,
         *("procedures", "infections", "rate", "rate_lower", "rate_upper", "state", "open", "rate_at_most"),
+        *("reviewed", "reviewed_infections"),
         *("observed", "predicted", "sir", "sir_lower", "sir_upper", "comparison"),
         *("superficial", "deep", "organ_space", "patos"),
         *("to_read", "under_surveillance", "cannot_assess", "no_contact"),
