@@ -33,12 +33,15 @@ def published(folder: Path) -> pl.DataFrame:
     return pl.concat(rows.select(**numbers) for rows in files).drop_nulls().filter(pl.col("predicted") > 1)
 
 
-def within_rounding(rows: pl.DataFrame, slack: float = HALF) -> np.ndarray:
-    """Whether one predicted count that rounds to the published one gives the ratio and both limits."""
-    means = stats.sir(rows["observed"], 1.0)
-    least, most = rows["predicted"].to_numpy() - slack, rows["predicted"].to_numpy() + slack
+def within_rounding(rows: pl.DataFrame, shift: float) -> np.ndarray:
+    """Whether one predicted count that rounds to the published one gives the ratio and both limits.
+
+    Rounding to three decimals and then to two moves each figure's range down by a `shift` of 0.0005.
+    """
+    means, predicted = stats.sir(rows["observed"], 1.0), rows["predicted"].to_numpy() - shift
+    least, most = predicted - HALF, predicted + HALF
     for name in ("ratio", "lower", "upper"):
-        mean, printed = getattr(means, name), rows[name].to_numpy()
+        mean, printed = getattr(means, name), rows[name].to_numpy() - shift
         least = np.maximum(least, mean / (printed + HALF))
         most = np.minimum(most, np.where(printed > HALF, mean / (printed - HALF), np.inf))
     return least <= most
@@ -46,17 +49,19 @@ def within_rounding(rows: pl.DataFrame, slack: float = HALF) -> np.ndarray:
 
 def _california() -> Row:
     rows = published(public_data("cdph-ssi"))
-    share = within_rounding(rows).mean()
+    once, twice = (within_rounding(rows, shift).mean() for shift in (0, 0.0005))
     return Row(
         "accuracy",
         "Infection ratios and their intervals, predicted above 1",
-        f"{share:.1%} of {len(rows):,} rows",
+        f"{twice:.1%} of {len(rows):,} rows",
         "California's published intervals",
-        f"{share:.1%} within rounding",
+        f"{twice:.1%} within rounding to three decimals, then two; {once:.1%} if rounded once",
         "97% within rounding",
-        bool(share >= 0.97),
+        bool(twice >= 0.97),
         "California Department of Public Health, 2021 and 2022. A row agrees if one predicted count that "
-        "rounds to the published one gives the published ratio and both limits.",
+        "rounds to the published one gives the published ratio and both limits. That the state rounds "
+        "twice is inferred from the rows that otherwise disagree; the range allowed is 0.01 wide either "
+        "way.",
     )
 
 

@@ -69,8 +69,8 @@ def cautions(surveillance: Surveillance) -> list[str]:
         )
     elif len(unreviewed):
         said.append(
-            f"{len(unreviewed):,} procedures are in months or categories not yet reviewed. They lower the "
-            "overall rate, left out of every rate and ratio."
+            f"{len(unreviewed):,} procedures are in months or categories not yet reviewed. They are "
+            "left out of every rate and ratio."
         )
     if total["open"]:
         said.append(

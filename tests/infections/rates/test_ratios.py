@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from tiny import by_surgery
 
-from periop import InputError
+from periop import InputError, stats
 from periop.infections.rates.association import mantel_haenszel
 
 
@@ -172,3 +172,18 @@ def test_adjustment_removes_an_association_that_case_mix_made(workspace):
     assert timing["rate"].to_list() == pytest.approx([16, 34])
     assert timing["sir"].to_list() == pytest.approx([1, 1])
     assert counted.odds_ratios(audit).filter(element="timing")["odds_ratio"][0] == pytest.approx(1)
+
+
+def test_ratios_match_californias_published_intervals(public_data):
+    files = public_data("cdph-ssi").glob("*.gz")
+    names = ("Infections_Reported", "Infections_Predicted", "SIR_CI_95_Lower_Limit", "SIR_CI_95_Upper_Limit")
+    rows = pl.concat(
+        pl.read_csv(path, infer_schema=False, encoding="utf8-lossy").select(names) for path in files
+    )
+    rows = rows.cast(pl.Float64, strict=False).drop_nulls().filter(pl.col(names[1]) > 1)
+    observed, predicted, lower, upper = rows.to_numpy().T
+    # Each figure has two decimals, the predicted count too.
+    least, most = stats.sir(observed, predicted + 0.005), stats.sir(observed, predicted - 0.005)
+    agree = (least.lower - 0.005 <= lower) & (lower <= most.lower + 0.005)
+    agree &= (least.upper - 0.005 <= upper) & (upper <= most.upper + 0.005)
+    assert len(rows) > 2000 and agree.mean() >= 0.97
