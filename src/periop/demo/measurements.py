@@ -4,7 +4,7 @@ import polars as pl
 from polars import col
 
 from periop.demo.course import Course
-from periop.demo.dice import Dice
+from periop.demo.dice import Dice, Number
 from periop.demo.encounters import admissions
 from periop.demo.frames import DAY, HOUR, either, entries, repeated, stacked
 from periop.demo.vocabulary import worded
@@ -65,7 +65,7 @@ def _laboratory(rows: pl.DataFrame, dice: Dice) -> list[pl.DataFrame]:
     creatinine = dice.skewed(col("usual_creatinine"), 0.04) + (col("peak") - col("usual_creatinine")) * injury
     molar = col("site_number") % 3 == 2
     bled = either(days > 0, 0.8 + col("blood_loss") / 450, 0)
-    values = {
+    values: dict[str, tuple[pl.Expr, pl.Expr | str, Number]] = {
         "creatinine": (
             either(molar, (creatinine * 88.4).round(), creatinine.round(2)),
             either(molar, "µmol/L", "mg/dL"),

@@ -56,16 +56,19 @@ def _routine(course: Course, dice: Dice) -> pl.DataFrame:
 
 def _schedule(course: Course, dice: Dice) -> pl.DataFrame:
     primary, noted = course.primary, course.episodes.filter("noted")
-    findings = pl.when(col("role") == "return").then(either(col("patos"), "found_infected", "found_bleeding"))
-    findings = findings.otherwise(
-        either(
-            col("patos"),
-            "found_pus",
+    findings = (
+        pl.when(col("role") == "return")
+        .then(either(col("patos"), "found_infected", "found_bleeding"))
+        .otherwise(
             either(
-                col("wound_class") > 2,
-                "found_soiled",
-                either(col("duration") > 1.4 * col("minutes"), "found_difficult", "found_nothing"),
-            ),
+                col("patos"),
+                "found_pus",
+                either(
+                    col("wound_class") > 2,
+                    "found_soiled",
+                    either(col("duration") > 1.4 * col("minutes"), "found_difficult", "found_nothing"),
+                ),
+            )
         )
     )
     in_bed = col("in_hospital") | col("admitted")

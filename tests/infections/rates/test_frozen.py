@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 
 from periop import InputError
+from periop.store.erasure import erase
 
 JUNE = """
 surgery_id | category | incision_time | asa
@@ -100,7 +101,8 @@ def test_the_command_writes_every_table_and_keeps_text_as_text(cli, extract, tmp
 def test_an_erased_patient_leaves_the_reported_totals_and_is_explained(workspace):
     hospital = workspace(surgeries=JUNE, labels=LABELS)
     hospital.freeze("2025-06")
-    hospital.erase("deeper")
+    with hospital.store.changing_files():
+        erase(hospital.store, "deeper", lambda *_: None)
     frozen = hospital.frozen()
     assert frozen.months.select("infections_reported", "infections_now").row(0) == (2, 1)
     assert frozen.cases.select("key", "procedures", "infections").rows() == [(None, -1, -1)]

@@ -47,7 +47,7 @@ def _table(
         Listed.FROZEN: lambda: ws.frozen(surveillance=whole).months,
         Listed.CHANGES: lambda: ws.frozen(surveillance=whole).cases,
     }
-    return tables[listed]()  # type: ignore[operator]
+    return tables[listed]()
 
 
 def _print(rows: "pl.DataFrame", title: str, listed: Listed | None, ratios: bool) -> None:

@@ -39,7 +39,7 @@ class Term(Rule):
     below: float | None = None
     one_of: tuple[str, ...] | None = None
     when: bool | None = None
-    per: float | None = Field(None, gt=0)
+    per: float | None = Field(default=None, gt=0)
     if_missing: float | None = None
     """The value of the term, before its coefficient, where the field is empty."""
 
@@ -80,7 +80,7 @@ class Term(Rule):
 
 class Equation(Rule):
     intercept: float
-    longest_minutes: float | None = Field(None, gt=0)
+    longest_minutes: float | None = Field(default=None, gt=0)
     terms: tuple[Term, ...] = ()
 
     def risk(self) -> pl.Expr:
@@ -93,11 +93,11 @@ class RiskModel(Rule):
 
     name: str = Field(min_length=1)
     definition: str
-    depths: tuple[Depth, ...] = Field(DEPTHS, min_length=1)
-    days: int | None = Field(None, ge=1, le=366)
+    depths: tuple[Depth, ...] = Field(default=DEPTHS, min_length=1)
+    days: int | None = Field(default=None, ge=1, le=366)
     adults_only: bool = False
     inpatients_only: bool = False
-    least_predicted: float = Field(1.0, gt=0)
+    least_predicted: float = Field(default=1.0, gt=0)
     categories: dict[str, Equation] = Field(min_length=1)
 
     @model_validator(mode="after")

@@ -80,7 +80,13 @@ def rates(
 ) -> pl.DataFrame:
     """Confirmed infections per 100 reviewed procedures, and observed against predicted, for each group."""
     rows, counts = ledger.filter(col("excluded").is_null()), _counts(density)
-    table = rows.group_by(**by).agg(**counts).sort(*by, nulls_last=True) if by else rows.select(**counts)
+    table = (
+        rows.group_by(group.alias(name) for name, group in by.items())
+        .agg(**counts)
+        .sort(*by, nulls_last=True)
+        if by
+        else rows.select(**counts)
+    )
     rate = stats.proportion(table["reviewed_infections"], table["reviewed"])
     ratio = stats.sir(table["observed"], table["predicted"], minimum=least_predicted)
     # At worst, every unread chart is an infection, and the cases not yet seen are as predicted.
