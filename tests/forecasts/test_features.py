@@ -10,7 +10,8 @@ import pytest
 from periop import InputError
 from periop.forecasts import moments, vitals
 from periop.forecasts.features import table_of
-from periop.forecasts.plan import Plan, Signal, grid_step, make_plan, survey
+from periop.forecasts.plan import Plan, Signal, grid_step
+from periop.forecasts.survey import make_plan, survey
 
 OPERATION = """
 surgery_id | incision_time | closure_time | blood_loss_ml | wound_class

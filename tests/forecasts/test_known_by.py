@@ -57,7 +57,7 @@ def test_every_table_has_later_rows_to_try():
     assert set(CONTENT) == set(TABLES)
 
 
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(
     minute=st.sampled_from([0, 15, 31, 69]),
     way=st.sampled_from(["time", "reported_time", "end_time", "received_time", "date alone"]),

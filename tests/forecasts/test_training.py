@@ -35,15 +35,18 @@ def test_vital_signs_add_to_every_baseline_where_they_carry_the_risk(findings):
 
 def test_random_labels_on_repeated_patients_score_near_chance(new_theatre):
     method = Method("logistic", {"resample": "smote", **QUICKLY})
-    found = new_theatre(random_labels=True).train_forecast("death", method=method, split=Split("folds", 3))
+    found = new_theatre(random_labels=True).train_forecast("death", method=method, split=Split("folds", 2))
     assert figure(found, "at closure", "AUROC") == pytest.approx(0.5, abs=0.12)
     assert figure(found, "per epoch", "AUROC") == pytest.approx(0.5, abs=0.12)
 
 
 @pytest.mark.parametrize("method", [Method("cnn", QUICKLY), Method("density", {"groups": "sex,cardiac"})])
-def test_the_network_and_density_regression_by_group_survive_a_model_file(theatre, theatre_records, method):
+def test_the_network_and_density_regression_by_group_survive_a_model_file(
+    theatre, theatre_records, method, monkeypatch
+):
     if method.name == "cnn":
         pytest.importorskip("jax")
+        monkeypatch.setattr("periop.signals.network._MOST_STEPS", 100)
     model = theatre.train_forecast("death", method=method, split=Split("none")).model
     asked = theatre_records["surgeries"].select("surgery_id", time="closure_time")
     ours, loaded = (

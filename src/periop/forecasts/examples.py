@@ -11,7 +11,8 @@ from periop.errors import InputError
 from periop.forecasts import moments as when
 from periop.forecasts.cohort import cohort, cohort_part, outcome_key
 from periop.forecasts.features import Table, in_batches, table_of
-from periop.forecasts.plan import Plan, make_plan, survey
+from periop.forecasts.plan import Plan
+from periop.forecasts.survey import make_plan, survey
 from periop.learn.dataset import Dataset
 from periop.learn.model import LEAST_PER_CLASS
 from periop.records import Context, Records

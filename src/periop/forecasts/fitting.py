@@ -105,7 +105,7 @@ def informative(table: Table, *families: str) -> list[str]:
     for name in (name for family in families for name in table.families.get(family, [])):
         hashes = table.features[name].hash().to_numpy()
         if (hashes != hashes[0]).any():
-            kept.setdefault(blake2b(hashes).digest(), name)
+            kept.setdefault(blake2b(hashes.data).digest(), name)
     return list(kept.values())
 
 

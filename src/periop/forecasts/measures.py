@@ -79,16 +79,20 @@ def _hypotension(plan: Plan, pressure: Traces, elapsed: Floats) -> Features:
 
 def _state_of_data(plan: Plan, traces: dict[str, Traces], count: int) -> dict[str, np.ndarray]:
     """Every essential signal must be fresh. Where the model has none of them, any one signal will do."""
-    essential = [signal for signal in plan.monitored if signal.name in knowledge("signals")["essential"]]
+    essential = [signal for signal in plan.signals if signal.name in knowledge("signals")["essential"]]
     if not (watched := essential or plan.monitored):
-        return {"data": np.full(count, CURRENT), "data_age_minutes": np.full(count, np.nan)}
+        never = np.full(count, np.nan)
+        return {"data": np.full(count, CURRENT), "data_age_minutes": never, "monitored": np.ones(count, bool)}
     ages = np.array([traces[signal.name].last()[1] for signal in watched])
     stale = ages > np.array([[signal.bridge] for signal in watched])
-    few = [summaries(traces[signal.name], plan.minutes)["count"] < _FEWEST_READINGS for signal in watched]
+    counts = np.array([summaries(traces[signal.name], plan.minutes)["count"] for signal in watched])
+    usual = np.array([[plan.minutes / max(signal.interval, 1)] for signal in watched])
+    few = counts < np.minimum(_FEWEST_READINGS, usual / 2)
     ranks = np.where(stale, 1, np.where(few, 2, 0))
     return {
         "data": np.array([CURRENT, STALE, TOO_LITTLE])[ranks.max(axis=0) if essential else ranks.min(axis=0)],
         "data_age_minutes": (np.fmax if essential else np.fmin).reduce(ages),
+        "monitored": ~np.isnan(ages).all(axis=0),
     }
 
 
@@ -129,11 +133,10 @@ def measured(plan: Plan, charted: Charted) -> Measured:
         add(ACROSS, one, {f"{name} with {other}": values for name, values in coupled(x, y).items()})
 
     limit = knowledge("signals")["hypotension"][0]
-    seen = [~np.isnan(traces[signal.name].last()[0]) for signal in plan.monitored]
+
     watch = _state_of_data(plan, traces, count) | {
         "hypotension_minutes": time_under(traces["map"], elapsed, limit)["minutes"],
         "artefacts": artefacts,
-        "monitored": np.any(seen, axis=0) if seen else np.ones(count, bool),
         "lowest_map": summaries(traces["map"], elapsed)["lowest"],
         "lowest_heart_rate": summaries(traces["heart_rate"], elapsed)["lowest"],
     }

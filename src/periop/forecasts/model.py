@@ -70,7 +70,7 @@ class Forecast:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         stages = {name: Stage.from_state(each) for name, each in state["stages"].items()}
-        return cls(**state | {"plan": Plan.from_state(state["plan"]), "stages": stages})
+        return cls(state["outcome"], Plan.from_state(state["plan"]), stages, state["recall"])
 
 
 def stored(forecast: Forecast, settings: dict[str, Any]) -> ModelFile:

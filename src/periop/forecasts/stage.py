@@ -92,7 +92,7 @@ class Stage:
     def from_state(cls, state: dict[str, Any]) -> Self:
         shapelets, network = state["learned"]["shapelets"], state["learned"]["network"]
         learned = Learned([NamedShapelet(**each) for each in shapelets], network and Network(**network))
-        return cls(**state | {"learned": learned})
+        return replace(cls(**state), learned=learned)
 
 
 def network_score(network: Network, inputs: pl.DataFrame) -> pl.DataFrame:
