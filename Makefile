@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check bench lock
+.PHONY: demo test check bench lock programs
 
 demo: .venv/installed
 	$(BIN)/periop demo
 
-test: .venv/installed
+test: .venv/installed programs
 	$(BIN)/pytest -n 2
 
 check: .venv/installed
@@ -21,6 +21,16 @@ bench: .venv/installed
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
 		--no-header --no-annotate pyproject.toml -o requirements.lock
+
+# The tests drive a real browser and a real PostgreSQL server. Those tests are skipped where these cannot be had.
+programs:
+	@missing=""; \
+	command -v chromium >/dev/null || missing="chromium"; \
+	ls /usr/lib/postgresql/*/bin/pg_ctl >/dev/null 2>&1 || missing="$$missing postgresql"; \
+	if [ -z "$$missing" ]; then :; \
+	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $$missing; \
+	else echo "Install these to run every test: $$missing"; fi
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -135,7 +135,7 @@ class Store:
                 self._sweep()
 
     def destroy(self) -> None:
-        """Deletes unlisted files, stored results and the database's old pages, once earlier readers are done."""
+        """Deletes unlisted files, stored results and old database pages, once earlier readers are done."""
         earlier, patience = list((self.folder / "locks").glob("reader-*")), time.monotonic() + _PATIENCE
         while any(map(_held, earlier)) and time.monotonic() < patience:
             time.sleep(0.1)
