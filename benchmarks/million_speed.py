@@ -18,5 +18,5 @@ def measure():
         rows = sum(periop.Workspace(workspace).context().counts.values())
         ours = f"{seconds:.0f} s, {peak:,.0f} MiB, {gigabytes(workspace):.1f} GB on disk"
         size = gigabytes(workspace.with_name("extract1000000"))
-    method = f"A simulated network with notes: {rows:,} rows in {size:.1f} GB of CSV files. One run of the whole process."
+    method = f"Simulated, with notes: {rows:,} rows in {size:.1f} GB of CSV files. One run of the process."
     return [Row("speed", "`periop run` on 1,000,000 operations", ours, "", "", "", None, method)]

@@ -69,7 +69,8 @@ def measure():
             f"{longer:.1f}x the time, {larger:.1f}x the memory",
             "at most 12x and 2x",
             longer <= 12 and larger <= 2,
-            "Simulated hospitals with notes, from CSV files to the report; one run of each whole process, with its peak resident memory.",
+            "Simulated hospitals with notes, from CSV files to the report; "
+            "one run of each whole process, with its peak resident memory.",
         ),
         Row(
             "speed",

@@ -1,10 +1,12 @@
-"""Looking after a workspace: backups, checks, and where its database lives."""
+"""Looking after a workspace: backups, checks, erasure, and where its database lives."""
 
+import shutil
 from pathlib import Path
 
 from periop.errors import InputError
 from periop.sources.results import new_folder, replacing
-from periop.store import backups
+from periop.store import backups, erasure, trail
+from periop.store.compaction import compact
 from periop.store.moving import move_to_postgres
 from periop.workspace.shards import Shards
 
@@ -34,6 +36,18 @@ class Keeping(Shards):
                 "\n".join([f"{self.folder} is damaged. Restore it from a backup.", *faults[:50]])
             )
         return checked
+
+    def erase(self, patient_id: str, *, by: str | None = None) -> int:
+        """Destroys a patient's records, reviews and results, and bars their return. Returns the rows erased."""
+        self.require()
+        with self.store.changing_files() as scratch:
+            compact(self.store, scratch)
+            shutil.rmtree(self.folder / ".uploads", ignore_errors=True)
+            return erasure.erase(
+                self.store,
+                patient_id.strip(),
+                lambda connection, key: trail.record(connection, by, "erased a patient", key),
+            )
 
     def move_database(self, url: str) -> int:
         """Moves reviews, users, the audit trail and the list of files to an empty PostgreSQL database."""

@@ -1,5 +1,6 @@
-"""`periop backup`, `restore`, `check` and `move-database`."""
+"""`periop backup`, `restore`, `check`, `erase` and `move-database`."""
 
+import getpass
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +32,19 @@ def check(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
     typer.echo(f"The database and all {count:,} data files are intact.")
 
 
+def erase(
+    patient_id: Annotated[str, typer.Option(prompt="Patient ID", help="Asked for, if not given.")],
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
+) -> None:
+    """Destroy one patient's records, reviews and results, and keep later imports from bringing them back."""
+    if not yes:
+        typer.confirm("This cannot be undone. Erase the patient?", abort=True)
+    with opened(workspace) as ws:
+        count = ws.erase(patient_id, by=getpass.getuser())
+    typer.echo(f"Erased {count:,} rows. Earlier backups and exported files still hold the patient.")
+
+
 def move_database(
     url: Annotated[str, typer.Argument(help="postgresql://NAME@HOST/DATABASE, with no password.")],
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
@@ -42,5 +56,5 @@ def move_database(
 
 
 def register(app: typer.Typer) -> None:
-    for command in (backup, restore, check, move_database):
+    for command in (backup, restore, check, erase, move_database):
         app.command()(command)
