@@ -21,6 +21,7 @@ SCHEMA = pl.Schema(
         "action": pl.String,
         "table": pl.String,
         "patient_id": pl.String,
+        "surgery_id": pl.String,
         "content": pl.String,
     }
 )
@@ -33,8 +34,7 @@ def listed(
     given: dict[str, str | pl.Expr] = {"row": pl.col(LINE), "reason": reason, "action": action, **fields}
     if FILE in rows.columns:
         given["file"] = pl.col(FILE)
-    if "patient_id" in rows.columns:
-        given["patient_id"] = pl.col("patient_id")
+    given |= {name: pl.col(name) for name in ("patient_id", "surgery_id") if name in rows.columns}
     if action == SET_ASIDE:
         given["content"] = pl.struct(
             pl.exclude("^_.*$", "^.*_precision$").cast(pl.String)

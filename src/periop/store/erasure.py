@@ -30,12 +30,12 @@ class Erased:
         self._keys = Keys(store) if self._markers else None
 
     def without(self, rows: pl.DataFrame) -> pl.DataFrame:
-        column = next((name for name in _KINDS if name in rows.columns), None)
-        if self._keys is None or column is None:
-            return rows
-        ids = rows[column].drop_nulls().unique()
-        gone = ids.filter(self._keys.column(ids, _KINDS[column]).is_in(list(self._markers)))
-        return rows.filter(~pl.col(column).is_in(gone.implode()).fill_null(False))
+        for column in _KINDS.keys() & rows.columns:
+            if self._keys is not None:
+                ids = rows[column].drop_nulls().unique()
+                gone = ids.filter(self._keys.column(ids, _KINDS[column]).is_in(list(self._markers)))
+                rows = rows.filter(~pl.col(column).is_in(gone.implode()).fill_null(False))
+        return rows
 
 
 @dataclass(frozen=True)
