@@ -67,6 +67,8 @@ def measure() -> list[Row]:
     for name, scored in scores.items():
         cases = truth.join(scored, on="surgery_id").with_columns(pl.col("risk").fill_null(-1))
         missed, auc = curve(cases["ssi"], cases["risk"]), stats.auc(cases["ssi"], cases["risk"])
+        traced = cases.filter(~pl.col("ssi") | (pl.col("ssi_sources").list.len() > 0))
+        findable = charts_to_find(curve(traced["ssi"], traced["risk"]))
         read, aimed = charts_to_find(missed), name in ("queue without labels", "learned queue")
         rows.append(
             Row(
@@ -74,7 +76,8 @@ def measure() -> list[Row]:
                 f"Charts read for 95% of infections (simulated): {name}",
                 f"{read:.1%}",
                 "40 to 55% in the records paper, on real patients",
-                f"{charts_to_find(missed, 0.9):.1%} for 90%; AUROC {auc:.3f}",
+                f"{charts_to_find(missed, 0.9):.1%} for 90%; {findable:.1%} for 95% of those with a trace; "
+                f"AUROC {auc:.3f}",
                 f"{TARGET:.0%}" if aimed else "",
                 read <= TARGET if aimed else None,
                 how,

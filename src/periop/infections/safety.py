@@ -13,6 +13,7 @@ from periop.stats import operating_points, proportion
 from periop.stats.guarantee import ReviewThreshold
 
 _DRAWS = 20_000
+_WIDE = 0.15
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Sensitivity:
     unassessed: int
     """Confirmed infections among the operations that could not be assessed."""
     message: str
+
+    @property
+    def precise(self) -> bool:
+        return self.lower is not None and self.upper is not None and self.upper - self.lower <= _WIDE
 
 
 @dataclass(frozen=True)
@@ -103,6 +108,8 @@ def sensitivity(cases: pl.DataFrame, confidence: float = 0.95) -> Sensitivity:
         f"({confidence:.0%} interval {lower:.0%} to {upper:.0%}), "
         f"from {found:,} flagged and {missed:,} unflagged infections, with {sampled:,} unflagged charts read."
     )
+    if upper - lower > _WIDE:
+        message += " That is too wide to rely on: read more sampled charts."
     if unassessed:
         message += f" Another {unassessed:,} known infections were in operations that it could not assess."
     return Sensitivity(value, lower, upper, *counts, message)

@@ -56,11 +56,14 @@ def guarantee(safety: Safety) -> str:
 def figures(safety: Safety) -> Figures:
     found = safety.sensitivity
     limits = "" if found.value is None else f"95% interval {percent(found.lower)} to {percent(found.upper)}"
+    # A small sample with no infection in it gives 100%, which would look like a result.
+    sensitivity = percent(found.value) if found.precise else "uncertain"
+    workload = percent(charts_to_find(safety.curve)) if found.precise else "uncertain"
     return Figures(
         [
-            (percent(found.value), "Sensitivity of the flags", limits),
+            (sensitivity, "Sensitivity of the flags", limits),
             (
-                percent(charts_to_find(safety.curve)),
+                workload,
                 "Charts to read for 95%",
                 "of those that could be assessed",
             ),

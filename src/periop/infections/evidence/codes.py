@@ -68,6 +68,7 @@ def evidence(watch: Watch) -> list[pl.LazyFrame]:
         ((group == "related") & of_the_operation, "index_related_code"),
         (group == "related", "related_code"),
         ((group == "drainage") & ~of_the_operation, "drainage_code"),
+        (group == "complication", "complication_code"),
         (group == "sepsis", "sepsis_code"),
         (group == "elsewhere", "other_infection_code"),
     )
