@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import process_time
 
 import polars as pl
 
@@ -37,8 +38,12 @@ def measure() -> list[Row]:
         rows = sum(Hospital(surgeries=OPERATIONS, seed=11, notes=False).write(folder / "extract").values())
         workspace = periop.Workspace(folder / "workspace")
         workspace.load(folder / "extract")
+        convert = conversion(folder / "extract", folder)
+        start = process_time()
         first, ours = timed(workspace.audit)
-        _, peer = timed(conversion(folder / "extract", folder))
+        between = process_time()
+        _, peer = timed(convert)
+        cpu = (between - start) / (process_time() - between)
         assert len(workspace.audit()) == OPERATIONS
     return [
         Row(
@@ -49,6 +54,7 @@ def measure() -> list[Row]:
             f"{ours / peer:.1f}x its time",
             f"at most {SHARE:.1f}x, a third of the three jobs' 10x",
             ours / peer <= SHARE,
-            f"{rows:,} rows, without notes, read from the workspace on each run. First call {first:.2f} s.",
+            f"{rows:,} rows, without notes, read from the workspace on each run. First call {first:.2f} s. "
+            f"By CPU time, {cpu:.1f}x.",
         )
     ]

@@ -86,7 +86,10 @@ def cases(records: Records, operated: pl.DataFrame, guideline: Guideline) -> pl.
     )
     reached, records_end = _medication_span(context)
     stated = context.coverage.theatre_doses
-    witnessed = pl.col("case").is_in(patients.drugs_in_theatre(records, trips).implode())
+    if stated is None:
+        covered = pl.col("case").is_in(patients.drugs_in_theatre(records, trips).implode())
+    else:
+        covered = reached & stated
     carriers = patients.mrsa(records, trips, guideline.mrsa.carrier_days)
     unscreened = False if records.has("cultures") else None
     return (
@@ -108,7 +111,7 @@ def cases(records: Records, operated: pl.DataFrame, guideline: Guideline) -> pl.
             ),
             reached=reached,
             records_end=records_end,
-            theatre_covered=witnessed if stated is None else reached & stated,
+            theatre_covered=covered,
             **patients.coded_infections(records, operated),
         )
         .collect()

@@ -36,7 +36,10 @@ def antibacterials(records: Records) -> pl.DataFrame:
     set_aside = terms.read_antibacterials(unread, taught).with_columns(
         agent=pl.lit(None, pl.String), status=pl.lit("unread"), copy=pl.lit(0, pl.UInt32)
     )
-    rows = pl.concat([terms.read_antibacterials(records["medications"], taught), set_aside], how="diagonal")
+    # Most rows are other drugs, whose routes and doses need not be read.
+    names = terms.read_drugs(records["medications"].select(c("drug").unique()), taught)
+    candidates = records["medications"].join(names.filter(c("drug_state") != "other"), on="drug", how="semi")
+    rows = pl.concat([terms.read_antibacterials(candidates, taught), set_aside], how="diagonal")
     rows = rows.select(_DRUG)
     said = c("indication").str.strip_chars()
     purposes = rows.select(c("indication").drop_nulls().unique()).with_columns(

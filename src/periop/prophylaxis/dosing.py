@@ -1,6 +1,7 @@
 """Dose: the amount before incision, with split doses added up, against weight and age."""
 
 from collections.abc import Callable
+from math import inf
 
 import polars as pl
 
@@ -60,32 +61,37 @@ def _dosing_weight(kg: pl.Expr, lightest: bool) -> pl.Expr:
     return pl.when("adjusted_weight", kg > 1.2 * ideal).then(ideal + 0.4 * (kg - ideal)).otherwise(kg)
 
 
-def _expected(end: str, lightest: bool) -> pl.Expr:
-    """One end of the recommended range, for the lightest or the heaviest patient that the record allows."""
-    side = 0 if lightest else 1
+def _with_expected(agents: pl.LazyFrame, patient: str) -> pl.LazyFrame:
+    """Adds both ends of the recommended range, for the lightest or the heaviest patient the record allows."""
+    lightest, ends = patient == "lightest", ("low", "high")
     pick = pl.min_horizontal if lightest else pl.max_horizontal
+    weights = {"adult_kg": _ADULT_KG[not lightest], "child_kg": _CHILD_KG[not lightest]}
+    infant = (c("age") * 12 < c("infant_below_months")) | (c("child_kg") < c("infant_below_kg"))
 
-    def adult(kg: pl.Expr) -> pl.Expr:
-        dosing = _dosing_weight(kg, lightest)
-        heavy = pl.when(kg >= c("heavy_from_kg")).then(_milligrams("heavy_dose", end, dosing))
-        usual = pl.coalesce(heavy, _milligrams("dose", end, dosing))
-        return pl.when(usual > c("max_dose_high")).then("max_dose_high").otherwise(usual)
+    def adult(end: str, kg: str) -> pl.Expr:
+        heavy = pl.when(c(kg) >= c("heavy_from_kg")).then(_milligrams("heavy_dose", end, c(f"{kg}_dosing")))
+        return pl.coalesce(heavy, _milligrams("dose", end, c(f"{kg}_dosing"))).clip(None, c("cap"))
 
-    kg = c("kg").fill_null(_CHILD_KG[side])
-    infant = (c("age") * 12 < c("infant_below_months")) | (kg < c("infant_below_kg"))
-    child = (
-        pl.when(infant)
-        .then(_milligrams("infant_dose", end, kg))
-        .otherwise(_milligrams("child_dose", end, kg))
-    )
-    child = pl.when(child > adult(kg)).then(adult(kg)).otherwise(child)
-    grown = adult(c("kg").fill_null(_ADULT_KG[side]))
+    def child(end: str) -> pl.Expr:
+        small, usual = (_milligrams(band, end, c("child_kg")) for band in ("infant_dose", "child_dose"))
+        return pl.when(infant).then(small).otherwise(usual).clip(None, adult(end, "child_kg").fill_null(inf))
+
+    def by_age(end: str) -> pl.Expr:
+        grown, young = c(f"adult_{end}"), c(f"child_{end}")
+        known = pl.when(c("age") >= _ADULT_AGE).then(grown).when(c("age") < _ADULT_AGE).then(young)
+        return known.otherwise(pick(grown, young)).alias(f"{end}_{patient}")
+
     return (
-        pl.when(c("age") >= _ADULT_AGE)
-        .then(grown)
-        .when(c("age") < _ADULT_AGE)
-        .then(child)
-        .otherwise(pick(grown, child))
+        agents.with_columns(
+            *(c("kg").fill_null(kg).alias(name) for name, kg in weights.items()),
+            cap=c("max_dose_high").fill_null(inf),
+        )
+        .with_columns(_dosing_weight(c(name), lightest).alias(f"{name}_dosing") for name in weights)
+        .with_columns(
+            *(adult(end, "adult_kg").alias(f"adult_{end}") for end in ends),
+            *(child(end).alias(f"child_{end}") for end in ends),
+        )
+        .with_columns(map(by_age, ends))
     )
 
 
@@ -112,13 +118,11 @@ def dose(agents: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
     )
     return (
         agents.with_columns(kg=pl.coalesce("weight_kg", pl.when(weightless).then(70.0)))
+        .pipe(_with_expected, "lightest")
+        .pipe(_with_expected, "heaviest")
         .with_columns(
             least=c("least_mg") + c("least_per_kg") * c("kg").fill_null(_CHILD_KG[0]),
             most=c("most_mg") + c("most_per_kg") * c("kg").fill_null(_ADULT_KG[1]),
-            low_lightest=_expected("low", True),
-            low_heaviest=_expected("low", False),
-            high_lightest=_expected("high", True),
-            high_heaviest=_expected("high", False),
         )
         .with_columns(
             said=pl.format("{} {}{}; recommended is {}", "agent", amount, by_weight.fill_null(""), advised)
