@@ -140,7 +140,7 @@ def drivers_chart(drivers: pl.DataFrame) -> Chart:
     return Chart("Strongest inputs", [trace], layout, caption)
 
 
-def curve_chart(name: str, curve: pl.DataFrame) -> Chart:
+def curve_chart(name: str, curve: pl.DataFrame, reach: float) -> Chart:
     """One input's part in a density-based model: a line for a number, bars for categories."""
     traces = []
     for (outcome,), points in curve.filter(~pl.col("missing")).group_by("class", maintain_order=True):
@@ -151,7 +151,8 @@ def curve_chart(name: str, curve: pl.DataFrame) -> Chart:
     axis = {"title": {"text": label(name)}} | (
         {} if curve["value"].is_not_null().any() else {"type": "category"}
     )
-    return Chart(name, traces, {"height": 240, "xaxis": axis, "yaxis": {"title": {"text": "Log-odds added"}}})
+    odds = {"title": {"text": "Log-odds added"}, "range": [-reach, reach]}
+    return Chart(name, traces, {"height": 240, "xaxis": axis, "yaxis": odds})
 
 
 def comparison_chart(table: pl.DataFrame) -> Chart:
@@ -165,5 +166,7 @@ def comparison_chart(table: pl.DataFrame) -> Chart:
         methods = [label(name) for name in rows["method"]]
         point = {"type": "scatter", "mode": "markers", "error_y": {**reach, "thickness": 1}}
         traces.append({**point, "name": label(group), "x": methods, "y": rows["AUROC"].to_list()})
-    layout = {"scattermode": "group", "xaxis": {"type": "category"}, "yaxis": {"title": {"text": "AUROC"}}}
+    least = np.min(table["lower"].fill_null(table["AUROC"]).to_numpy(), initial=1)
+    area = {"title": {"text": "AUROC"}, "range": [float(least) - 0.02, 1.005]}
+    layout = {"scattermode": "group", "xaxis": {"type": "category"}, "yaxis": area}
     return Chart("AUROC, with 95% intervals", traces, layout)

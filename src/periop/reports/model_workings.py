@@ -43,10 +43,20 @@ def workings(estimator: Any, strongest: list[str]) -> list[Block]:
         case "C45Classifier":
             return [_listing("The tree, as rules", pl.DataFrame({"rule": estimator.rules()}))]
         case "PointsScore":
-            return [_listing("The points card", estimator.card_table())]
+            risks = estimator.risk_table().with_columns(
+                pl.col("risk").map_elements("{:.3g}".format, pl.String)
+            )
+            return [
+                _listing("The points card", estimator.card_table()),
+                _listing("Risk at each total", risks),
+            ]
         case "DensityLogisticRegression":
-            curves = estimator.curves()
-            return [curve_chart(name, curves.filter(feature=name)) for name in strongest[:_MOST_CURVES]]
+            curves = estimator.curves().filter(pl.col("feature").is_in(strongest[:_MOST_CURVES]))
+            # One scale for all, or a trifling effect would look as large as a strong one.
+            reach = 1.05 * float(np.max(np.abs(curves["log_odds"].to_numpy()), initial=0.1))
+            return [
+                curve_chart(name, curves.filter(feature=name), reach) for name in strongest[:_MOST_CURVES]
+            ]
         case "LogisticClassifier" | "StepwiseLogistic" | "ScreenedLasso" | "LassoLogistic" | "SimpleLogistic":
             table = _coefficients(estimator).with_columns(
                 pl.selectors.float().map_elements("{:.4g}".format, pl.String)
