@@ -2,6 +2,7 @@ import io
 import json
 import pickle
 import zipfile
+from pathlib import Path
 
 import made_up
 import numpy as np
@@ -154,3 +155,12 @@ def test_a_model_of_over_a_thousand_inputs_is_saved():
     wide = frame.hstack(pl.DataFrame(np.random.default_rng(0).normal(size=(40, 1100)))).drop("died")
     model = learn.fit_model(learn.Dataset(wide, frame["died"]), Method("logistic"))
     assert_array_equal(parse_model(packed(model)).parts["model"].risk(wide), model.risk(wide))
+
+
+def test_a_file_of_format_1_still_opens_and_predicts_what_it_did():
+    """The file is never rewritten: users' models must open in every later release."""
+    stored = learn.load_model(Path(__file__).with_name("format-1.periop"))
+    frame = pl.DataFrame(stored.settings["made-up rows"])
+    assert len(stored.parts) >= 30
+    for name, model in stored.parts.items():
+        assert_allclose(model.risk(frame), stored.settings["risks"][name], rtol=0, atol=1e-9)
