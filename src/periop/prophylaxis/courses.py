@@ -67,6 +67,7 @@ def _courses(records: Records, rows: pl.DataFrame) -> pl.LazyFrame:
             pl.max("late_last", "last", "sure_last", "take_home"),
             pl.sum("least_before", "most_before"),
             began=pl.min("time"),
+            began_disputed=pl.first("disputed"),
         )
     )
     return _cultured(records, courses).with_columns(suspect=c("cultured") | c("any_infection"))
@@ -94,7 +95,7 @@ def _course_roles(courses: pl.LazyFrame) -> pl.LazyFrame:
             (other & by_closure, RUNNING, True),
             (other, LATER, True),
             (stated & first_day, PROPHYLAXIS, True),
-            (running & carried_over, PROPHYLAXIS, False),
+            (running & (carried_over | c("began_disputed")), PROPHYLAXIS, False),
             (running, RUNNING, True),
             (by_closure & (c("listed") | c("narrow")), PROPHYLAXIS, in_time & unsuspicious),
             (by_closure, PROPHYLAXIS, (c("early") >= -EARLY) & unsuspicious),

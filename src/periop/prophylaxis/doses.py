@@ -145,13 +145,13 @@ def _apart(rows: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
     take_home = ordered & c("oral") & (c("late_after") > 0) & pl.coalesce(leaving | outlasts, ~charted)
     return (
         rows.with_columns(stream=pl.format("{} {}", pl.coalesce("agent", "drug"), "oral"), window=window)
-        .with_columns(role=role, take_home=take_home, charted=charted)
+        .with_columns(role=role, take_home=take_home, charted=charted, disputed=disputed)
         .with_columns(
             counts=~(ordered & c("charted")) | c("take_home"),
             sure=c("agent").is_not_null()
             & c("systemic").is_not_null()
             & (~ordered | c("take_home"))
-            & ~disputed,
+            & ~c("disputed"),
             listed=c("listed").list.contains(c("agent")).fill_null(False),
             related=(c("treats").list.set_intersection("categories").list.len() > 0)
             | c("treats").list.contains("any"),
