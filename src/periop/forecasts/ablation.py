@@ -5,16 +5,12 @@ import polars as pl
 from periop import stats
 from periop.forecasts.examples import dataset_of
 from periop.forecasts.features import PREOPERATIVE, Table
-from periop.forecasts.fitting import QUICK, informative, sample
-from periop.forecasts.stage import Learned
+from periop.forecasts.fitting import QUICK, informative
 from periop.learn.model import fit_unchecked
 
-_ROWS = 6000
 
-
-def ablation(train: Table, test: Table, learned: Learned) -> pl.DataFrame:
+def ablation(train: Table, test: Table) -> pl.DataFrame:
     """Held-out AUROC with each family added to the preoperative facts, and with it taken from the whole."""
-    train, test = learned.added_to(sample(train, _ROWS)), learned.added_to(sample(test))
     columns = {family: names for family in train.families if (names := informative(train, family))}
 
     def auc(*families: str) -> float | None:

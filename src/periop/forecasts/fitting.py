@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from hashlib import blake2b
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from periop.forecasts.examples import dataset_of
 from periop.forecasts.features import DRUGS, ELAPSED, PREOPERATIVE, TOTALS, Table
 from periop.forecasts.measures import HYPOTENSION, LEVELS
 from periop.forecasts.plan import Plan
-from periop.forecasts.stage import NETWORK, Learned, NamedShapelet, Stage, network_score
+from periop.forecasts.stage import NETWORK_SCORE, Learned, NamedShapelet, Stage, matrix
 from periop.learn.dataset import Dataset
 from periop.learn.folds import assign_folds
 from periop.learn.methods import Method
@@ -32,6 +33,7 @@ CNN = "cnn"
 _SAMPLE = 20_000
 _LEAST_Z = 3.0
 _MOST_ADDED = 100
+_NETWORKS = 3
 _FEWEST_UNMONITORED = 100
 _GROUPS: dict[str, tuple[str, list[int] | None]] = {
     "age": ("age", [45, 56, 66]),
@@ -102,7 +104,7 @@ def sample(table: Table, size: int = _SAMPLE) -> Table:
 def informative(table: Table, *families: str) -> list[str]:
     """These families' columns, less those that never vary or that repeat another."""
     kept: dict[bytes, str] = {}
-    for name in (name for family in families for name in table.families.get(family, [])):
+    for name in (name for family in dict.fromkeys(families) for name in table.families.get(family, [])):
         hashes = table.features[name].hash().to_numpy()
         if (hashes != hashes[0]).any():
             kept.setdefault(blake2b(hashes.data).digest(), name)
@@ -165,55 +167,62 @@ def _with_reasons(plan: Plan, stage: Stage, table: Table) -> Stage:
     return replace(stage, typical={name: stage.typical[name] for name in kept})
 
 
+def _learned(plan: Plan, table: Table, core: list[str], recipe: Recipe) -> tuple[Learned, Table]:
+    """Each training row's network score comes from the network that left its patient out.
+
+    A model that saw scores from networks trained on those very rows would trust them too much.
+    """
+    seed = recipe.method.seed
+    shapelets = [] if recipe.is_network else _shapelets(plan, table, seed)
+    if not (recipe.network or recipe.is_network):
+        return Learned(shapelets), Learned(shapelets).added_to(table)
+    labels = table.about["label"].to_numpy()
+    folds = assign_folds(labels, table.about["person_id"].to_numpy(), _NETWORKS, seed)
+    facts = [name for name in core if recipe.is_network and table.features[name].dtype != pl.String]
+    values = matrix(table.features, facts)
+    networks = [
+        fit_network(table.grids, values, labels, np.flatnonzero(folds == k), seed + k)
+        for k in range(_NETWORKS)
+    ]
+    learned = Learned(shapelets, networks, facts)
+    table = learned.added_to(table)
+    held_out = learned.network_scores(table.features)[np.arange(len(table)), folds]
+    return learned, replace(table, features=table.features.with_columns(pl.Series(NETWORK_SCORE, held_out)))
+
+
 @dataclass(frozen=True)
 class Fitted:
     stage: Stage
     candidates: Learned
     """Every learned feature, before any was screened out."""
-    dataset: Dataset
-    """What the stage's `model` was fitted to."""
+    sampled: Table
+    """Some training rows, with those features."""
     about: pl.DataFrame
+    dataset: Dataset
     method: Method
 
-    def held_out_risks(self) -> np.ndarray:
-        return inner_risks(self.stage.model, self.dataset, self.method)
+    def held_out(self) -> pl.DataFrame:
+        """The training rows, with their cross-validated `risk`."""
+        return self.about.with_columns(risk=inner_risks(self.stage.model, self.dataset, self.method))
 
 
 def fit_stage(
     plan: Plan, table: Table, outcome: str, recipe: Recipe, simulated: bool, preoperative: bool
 ) -> Fitted:
-    inputs = informative(table, *([PREOPERATIVE] if preoperative else CORE)) or ["age"]
-    method, seed = recipe.for_inputs(inputs), recipe.method.seed
-    candidates, watched = Learned(), None
+    used = informative(table, *([PREOPERATIVE] if preoperative else CORE)) or ["age"]
+    method, candidates = recipe.for_inputs(used), Learned()
     if plan.monitored and not preoperative:
-        candidates = Learned([] if recipe.is_network else _shapelets(plan, table, seed))
-        if recipe.network or recipe.is_network:
-            labels = table.about["label"].to_numpy()
-            watched = np.flatnonzero(assign_folds(labels, table.about["person_id"].to_numpy(), 5, seed) == 0)
-            facts = [
-                name for name in inputs if recipe.is_network and table.features.schema[name] != pl.String
-            ]
-            values = table.features[facts].to_numpy().reshape(len(table), len(facts))
-            candidates = replace(candidates, network=fit_network(table.grids, values, labels, watched, seed))
-        table = candidates.added_to(table)
+        candidates, table = _learned(plan, table, used, recipe)
+        if recipe.is_network:
+            used, method = [NETWORK_SCORE], Method("logistic")
+        else:
+            others = [name for name in informative(table, *CORE, *table.families) if name not in used]
+            used += others if recipe.pool == "all" else _that_add(table, used, others)
 
-    if recipe.is_network and candidates.network and watched is not None:
-        # The rows that only told training when to stop now calibrate it.
-        inputs, method, held = [*facts, *table.families[NETWORK]], Method("logistic"), table.take(watched)
-        about, features = held.about, network_score(candidates.network, held.features[inputs])
-    else:
-        if not preoperative:
-            others = informative(table, *CORE, *(family for family in table.families if family not in CORE))
-            others = [name for name in others if name not in set(inputs)]
-            inputs += others if recipe.pool == "all" else _that_add(table, inputs, others)
-        about, features = table.about, table.features[inputs]
-    dataset = dataset_of(about, features, outcome, simulated)
-
-    uses_network = any(name in inputs for name in table.families.get(NETWORK, []))
-    learned = Learned(
-        [each for each in candidates.shapelets if each.name in inputs],
-        candidates.network if uses_network else None,
-    )
+    learned = candidates if NETWORK_SCORE in used else Learned()
+    learned = replace(learned, shapelets=[each for each in candidates.shapelets if each.name in used])
+    inputs = [name for name in (*used, *learned.facts, *chain(*learned.filters)) if name != NETWORK_SCORE]
+    dataset, sampled = dataset_of(table.about, table.features[used], outcome, simulated), sample(table, 6000)
     unmonitored = table.about.filter(~pl.col("monitored"))["person_id"].n_unique()
     stage = Stage(
         fit_unchecked(dataset, method),
@@ -222,4 +231,4 @@ def fit_stage(
         {},
         knows_unmonitored=unmonitored >= _FEWEST_UNMONITORED,
     )
-    return Fitted(_with_reasons(plan, stage, table), candidates, dataset, about, method)
+    return Fitted(_with_reasons(plan, stage, table), candidates, sampled, table.about, dataset, method)

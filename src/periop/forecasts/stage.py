@@ -8,12 +8,12 @@ import polars as pl
 
 from periop.forecasts.features import Table
 from periop.learn.model import Model, corrected
-from periop.signals.network import Network
+from periop.signals.network import RESPONSES, Network
 from periop.signals.shapelets import shapelet_distance
 
 SHAPELETS, NETWORK = "shapelets", "network"
 SHAPE = "shape of the vital signs"
-NETWORK_SCORE = "network log-odds"
+NETWORK_SCORE = f"{SHAPE}: the network's log-odds"
 
 
 @dataclass(frozen=True)
@@ -30,32 +30,42 @@ class Learned:
     """The features that were themselves learned from outcomes."""
 
     shapelets: list[NamedShapelet] = field(default_factory=list)
-    network: Network | None = None
+    networks: list[Network] = field(default_factory=list)
+    """Each was trained without one fold of patients. Their mean log-odds is a feature."""
+    facts: list[str] = field(default_factory=list)
+    """What the networks read besides the vital signs."""
 
-    def families(self, grids: np.ndarray) -> dict[str, list[pl.Series]]:
-        lines = {each.signal: grids[:, :, each.signal].astype(np.float64) for each in self.shapelets}
-        found = {
-            SHAPELETS: {
-                each.name: shapelet_distance(lines[each.signal], each.shape) for each in self.shapelets
-            }
-        }
-        if self.network:
-            responses = self.network.responses(grids).T
-            found[NETWORK] = {f"{SHAPE}: filter {at + 1}": values for at, values in enumerate(responses)}
-        return {
-            family: [
-                pl.Series(name, values.astype(np.float32), nan_to_null=True)
-                for name, values in columns.items()
-            ]
-            for family, columns in found.items()
-            if columns
-        }
+    @property
+    def filters(self) -> list[list[str]]:
+        """The columns of each network's responses. They stay in the table so that reasons can vary them."""
+        return [[f"{SHAPE}: filter {k}.{n}" for n in range(RESPONSES)] for k in range(len(self.networks))]
+
+    def network_scores(self, features: pl.DataFrame) -> np.ndarray:
+        """A column for each network."""
+        facts = matrix(features, self.facts)
+        pairs = zip(self.networks, self.filters, strict=True)
+        return np.column_stack([network.log_odds(matrix(features, names), facts) for network, names in pairs])
+
+    def with_score(self, features: pl.DataFrame) -> pl.DataFrame:
+        if not self.networks:
+            return features
+        return features.with_columns(pl.Series(NETWORK_SCORE, self.network_scores(features).mean(axis=1)))
 
     def added_to(self, table: Table) -> Table:
-        found = self.families(table.grids)
-        features = table.features.hstack([column for columns in found.values() for column in columns])
-        names = {family: [column.name for column in columns] for family, columns in found.items()}
-        return Table(table.about, features, table.grids, table.families | names)
+        lines = {each.signal: table.grids[:, :, each.signal].astype(np.float64) for each in self.shapelets}
+        columns = {each.name: shapelet_distance(lines[each.signal], each.shape) for each in self.shapelets}
+        families = {SHAPELETS: list(columns), NETWORK: [NETWORK_SCORE] * bool(self.networks)}
+        for network, names in zip(self.networks, self.filters, strict=True):
+            columns |= dict(zip(names, network.responses(table.grids).T, strict=True))
+        added = [
+            pl.Series(name, values.astype(np.float32), nan_to_null=True) for name, values in columns.items()
+        ]
+        families = table.families | {family: names for family, names in families.items() if names}
+        return Table(table.about, self.with_score(table.features.hstack(added)), table.grids, families)
+
+
+def matrix(features: pl.DataFrame, names: list[str]) -> np.ndarray:
+    return features[names].to_numpy().reshape(len(features), len(names))
 
 
 @dataclass(frozen=True)
@@ -63,7 +73,7 @@ class Stage:
     model: Model
     learned: Learned
     inputs: list[str]
-    """The model's own or, where the network is the model, the network's."""
+    """The model's own, with the networks' inputs in place of their score."""
     typical: dict[str, float | str | None]
     """The usual value of each input that can be a reason."""
     threshold: float = 1.0
@@ -72,9 +82,7 @@ class Stage:
 
     def for_model(self, features: pl.DataFrame) -> pl.DataFrame:
         """`features` include the learned ones."""
-        if self.learned.network and self.model.inputs == [NETWORK_SCORE]:
-            return network_score(self.learned.network, features[self.inputs])
-        return features[self.inputs]
+        return self.learned.with_score(features[self.inputs])[self.model.inputs]
 
     def risk(self, features: pl.DataFrame) -> np.ndarray:
         return self.model.risk(self.for_model(features))
@@ -90,12 +98,7 @@ class Stage:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        shapelets, network = state["learned"]["shapelets"], state["learned"]["network"]
-        learned = Learned([NamedShapelet(**each) for each in shapelets], network and Network(**network))
+        saved = state["learned"]
+        shapelets = [NamedShapelet(**each) for each in saved["shapelets"]]
+        learned = Learned(shapelets, [Network(**each) for each in saved["networks"]], saved["facts"])
         return replace(cls(**state), learned=learned)
-
-
-def network_score(network: Network, inputs: pl.DataFrame) -> pl.DataFrame:
-    filters = [name for name in inputs.columns if name.startswith(SHAPE)]
-    facts = inputs.drop(filters).to_numpy().reshape(len(inputs), inputs.width - len(filters))
-    return pl.DataFrame({NETWORK_SCORE: network.log_odds(inputs[filters].to_numpy(), facts)})

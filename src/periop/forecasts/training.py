@@ -102,7 +102,7 @@ class _Protocol:
         """Risks for the validation rows or, where those lack a class, from folds of the training rows."""
         rows = _where(self.table, validation, rows_for(name)) if validation is not None else None
         if rows is None or rows.about["label"].n_unique() < 2:
-            return fitted.about.with_columns(risk=fitted.held_out_risks())
+            return fitted.held_out()
         return rows.about.with_columns(risk=fitted.stage.risk(fitted.stage.learned.added_to(rows).features))
 
     def forecast(self, fitted: dict[str, Fitted], held: dict[str, pl.DataFrame]) -> Forecast:
@@ -205,9 +205,7 @@ def train(
             progress("Leaving out each family of features", 0, None)
             unseen = _where(table, among(np.append(part.validation, part.test)), rows_for(main))
             if unseen.about["label"].n_unique() == 2:
-                worth = ablation(
-                    _where(table, among(part.train), rows_for(main)), unseen, fitted[main].candidates
-                )
+                worth = ablation(fitted[main].sampled, fitted[main].candidates.added_to(sample(unseen)))
     judgement = judge(each_shard, tested) if parts else None
 
     refit = len(parts) != 1 or len(parts[0].train) < _ENOUGH_WITHOUT_REFIT
@@ -216,10 +214,7 @@ def train(
         if not parts or not len(parts[0].validation):
             held = [{name: protocol.held_out(name, each, None) for name, each in fitted.items()}]
     forecast = protocol.forecast(fitted, held[0])
-    stage, seen = (
-        forecast.stages[main],
-        fitted[main].candidates.added_to(sample(_where(table, rows_for(main)), 2000)),
-    )
+    stage, seen = forecast.stages[main], fitted[main].sampled
     drivers = drivers_of(stage.model, stage.for_model(seen.features))
     return Trained(
         forecast,

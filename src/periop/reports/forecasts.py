@@ -126,7 +126,7 @@ def _data(operations: pl.DataFrame, judgement: Judgement | None, outcome: str) -
 def _workings(trained: Trained) -> list[Section]:
     plan, stage = trained.forecast.plan, trained.forecast.stages[trained.main]
     drivers = trained.drivers.filter(pl.col("importance") > 1e-9).head(_MOST_DRIVERS)
-    used = set(stage.inputs)
+    used = {*stage.model.inputs, *stage.inputs}
     families = [
         (family, len(names), len(used.intersection(names))) for family, names in trained.families.items()
     ]

@@ -1,6 +1,8 @@
 """A multi-scale convolutional network. Training needs JAX; a trained network runs on NumPy alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -16,6 +18,7 @@ Array = NDArray[Any]
 _SCALES = (1, 2, 4)
 _WIDTH = 5
 _FILTERS = 8
+RESPONSES = 2 * _FILTERS * len(_SCALES)
 _HIDDEN = 32
 _BATCH = 128
 _CHECK_EVERY = 50
@@ -88,7 +91,7 @@ def _initial(random: np.random.Generator, signals: int, facts: int, prevalence: 
     def layer(inputs: int, outputs: int) -> Floats:
         return random.normal(0, np.sqrt(1 / inputs), (inputs, outputs))
 
-    inputs = 2 * _FILTERS * len(_SCALES) + 2 * facts
+    inputs = RESPONSES + 2 * facts
     weights = {
         "hidden": layer(inputs, _HIDDEN),
         "hidden_bias": np.zeros(_HIDDEN),
@@ -103,12 +106,28 @@ def _initial(random: np.random.Generator, signals: int, facts: int, prevalence: 
     return weights
 
 
-def fit_network(grids: Array, facts: Array, labels: Array, watched: Array, seed: int = 0) -> Network:
-    """Adam with dropout. The rows in `watched` are not learned from: their loss says when to stop."""
-    require_jax()
+@lru_cache(maxsize=4)
+def _compiled(rate: float) -> tuple[Callable[..., Any], ...]:
+    """Kept, so that networks of one shape are compiled once."""
     import jax
     import jax.numpy as jnp
     from jax.example_libraries.optimizers import adam
+
+    start, update, weights_of = adam(rate)
+
+    def loss(weights: Weights, series: Array, scaled: Array, events: Array) -> Any:
+        log_odds = _log_odds(jnp, weights, _responses(jnp, weights, series), scaled)
+        return jnp.mean(jnp.logaddexp(0, log_odds) - events * log_odds)
+
+    def step(number: int, state: Any, *rows: Array) -> Any:
+        return update(number, jax.grad(loss)(weights_of(state), *rows), state)
+
+    return start, jax.jit(step), weights_of, jax.jit(loss)
+
+
+def fit_network(grids: Array, facts: Array, labels: Array, watched: Array, seed: int = 0) -> Network:
+    """Adam with dropout. The rows in `watched` are not learned from: their loss says when to stop."""
+    require_jax()
 
     if grids.shape[1] < max(_SCALES):
         raise InputError(f"The network needs windows of {max(_SCALES)} samples or more.")
@@ -123,25 +142,22 @@ def fit_network(grids: Array, facts: Array, labels: Array, watched: Array, seed:
         parts = _scaled(grids[rows], network.signal_scaling), scaled, labels[rows]
         return [part.astype(np.float32) for part in parts]
 
-    @jax.jit
-    def loss(weights: Weights, series: Array, scaled: Array, events: Array) -> Any:
-        log_odds = _log_odds(jnp, weights, _responses(jnp, weights, series), scaled)
-        return jnp.mean(jnp.logaddexp(0, log_odds) - events * log_odds)
-
-    start, update, weights_of = adam(2e-3 / np.sqrt(1 + facts.shape[1] / 25))
-
-    @jax.jit
-    def step(number: int, state: Any, *rows: Array) -> Any:
-        return update(number, jax.grad(loss)(weights_of(state), *rows), state)
+    start, step, weights_of, loss = _compiled(2e-3 / np.sqrt(1 + facts.shape[1] / 25))
 
     initial = _initial(random, grids.shape[2], facts.shape[1], labels[learned].mean())
-    state = start(jax.tree.map(jnp.float32, initial))
-    checked = batch(random.permutation(watched)[:4096])
-    best, least, waited = initial, float(loss(weights_of(state), *checked)), 0
+    state = start({name: value.astype(np.float32) for name, value in initial.items()})
+    # Batches of one size, so that the loss too is compiled once.
+    checked = np.resize(random.permutation(watched), (min(-(-len(watched) // _BATCH), 32), _BATCH))
+    checks = [batch(rows) for rows in checked]
+
+    def watched_loss() -> float:
+        return float(np.mean([loss(weights_of(state), *each) for each in checks]))
+
+    best, least, waited = initial, watched_loss(), 0
     for number in range(_MOST_STEPS):
         state = step(number, state, *batch(random.choice(learned, _BATCH), dropout=0.3))
         if (number + 1) % _CHECK_EVERY == 0:
-            now = float(loss(weights_of(state), *checked))
+            now = watched_loss()
             best, least, waited = (
                 (weights_of(state), now, 0) if now < least - 1e-4 else (best, least, waited + 1)
             )
