@@ -261,9 +261,8 @@ def _prophylaxis(surveillance: Surveillance, audit: pl.DataFrame) -> Section:
     blocks: list[Block] = [
         Notice(
             "These are associations, and do not show cause. Operations with a fault differ from others in "
-            "ways that "
-            "the records do not hold, and antibiotics may be prolonged because an infection is already "
-            "suspected."
+            "ways that the records do not hold. Antibiotics may be prolonged because an infection is "
+            "already suspected, and a later infection can leave the duration impossible to assess."
         )
     ]
     if len(ratios := surveillance.odds_ratios(audit).drop_nulls("odds_ratio")):

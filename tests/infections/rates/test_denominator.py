@@ -186,3 +186,18 @@ def test_an_unreviewed_month_does_not_dilute_the_rate(workspace):
         .row(0, named=True)
     )
     assert (row["procedures"], row["reviewed"], row["rate"], row["state"]) == (3, 2, 50, "provisional")
+
+
+def test_before_any_review_the_unflagged_months_do_not_make_a_rate_of_zero(workspace):
+    hospital = workspace(
+        surgeries="surgery_id | category | incision_time\nquiet | THYR | d-60 08:00\nflagged | COLO | 08:00",
+        codes="""
+        surgery_id | time | code     | system
+        quiet      | d-70 | I10      | icd10
+        quiet      | d-40 | I10      | icd10
+        flagged    | d9   | T81.41XA | icd10
+        """,
+    )
+    hospital.configure_screen(sample=0)
+    assert by_surgery(hospital.screen())["review"] == {"quiet": "not flagged", "flagged": "flagged"}
+    assert hospital.rates(None).select("rate", "state").row(0) == (None, "not reviewed")

@@ -56,7 +56,8 @@ def _reviewed(rows: pl.DataFrame) -> pl.DataFrame:
         "hospital"
     )
     read = (col("_done").sum() >= col("_due").sum()).over("hospital", "month")
-    followed = (col("_done").any() | ~col("_due").any()).over("category")
+    begun = col("_done").any() | ~col("_due").any()
+    followed = begun & begun.over("category")
     return rows.with_columns(reviewed=(spanned.fill_null(False) | read) & followed).drop("^_.*$")
 
 
