@@ -116,6 +116,8 @@ def test_compare_gives_each_method_overall_and_by_group(cli):
         ("train died --table here.csv -o here.csv", 2, "would replace"),
         ("train died --table here.csv --window 1h", 2, "only with a forecast"),
         ("train died --table here.csv --option C", 2, "NAME=VALUE"),
+        ("train died --table here.csv -o .", 2, "is a directory"),
+        ("compare died --table here.csv --methods ,", 2, "at least one method"),
         ("train death --window soon", 2, "such as 5m"),
         ("predict m.periop", 3, "--table"),
         ("predict here.csv --table there.csv", 3, "not a periop model file"),

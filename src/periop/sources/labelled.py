@@ -77,7 +77,7 @@ def _inputs(table: FlatTable, skipped: set[str], keep: set[str]) -> tuple[pl.Dat
             table.notices.append(f'Left out "{name}": it is neither a number nor text.')
         elif table.is_time(name):
             table.notices.append(
-                f'Left out "{name}": a date is not an input. Turn it into an interval to use it.'
+                f'Left out "{name}": a date or time is not an input. Turn it into a number to use it.'
             )
         elif name not in keep and (reason := why_identifier(table, name, values := table.typed(name))):
             identifiers.append(name)

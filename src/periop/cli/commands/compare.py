@@ -30,6 +30,8 @@ def _methods(listed: list[str], options: dict[str, Any], seed: int) -> dict[str,
     methods: dict[str, dict[str, Any]] = {}
     for name in filter(None, map(str.strip, ",".join(listed).split(","))):
         methods |= SEVEN_LEARNERS if name == "seven" else {name: {}}
+    if not methods:
+        raise typer.BadParameter("name at least one method", param_hint="--methods")
     shared = {key: value for key, value in options.items() if key.partition(".")[0] not in methods}
     own = {
         name: {key.partition(".")[2]: value for key, value in options.items() if key.startswith(f"{name}.")}

@@ -18,9 +18,12 @@ MethodOption = Annotated[
         "for a forecast, cnn.",
     ),
 ]
-ModelOption = Annotated[Path | None, typer.Option("--output", "-o", help="The model file to write.")]
+ModelOption = Annotated[
+    Path | None, typer.Option("--output", "-o", dir_okay=False, help="The model file to write.")
+]
 ReportOption = Annotated[
-    Path | None, typer.Option(help="The HTML report. [default: beside the model, as NAME.report.html]")
+    Path | None,
+    typer.Option(dir_okay=False, help="The HTML report. [default: beside the model, as NAME.report.html]"),
 ]
 RecallOption = Annotated[
     float | None, typer.Option(min=0.01, max=1, help="The share of events that the last threshold must find.")
