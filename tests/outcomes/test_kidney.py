@@ -173,6 +173,7 @@ def test_urine_output_stages(derive):
         "charting_stopped": {1: 80, 2: 80, 50: 100, 51: 80},
         "daily_totals": {24: 400, 48: 400},
         "unread_volume": {1: 80, 6: "lots", 12: 80},
+        "unmeasured_voids": {4: 250, 9: 250, 20: 1, 22: 300, 28: 1, 30: 150},
     }
     rows = creatinine(**dict.fromkeys(charts, pair(1.0, 1.0)))
     result = derive(
@@ -181,6 +182,7 @@ def test_urine_output_stages(derive):
     assert result["aki_stage"] == {
         "twelve_hourly": 0,
         "hourly_then_gap": 0,
+        "unmeasured_voids": 0,
         "six_hours": 1,
         "five_hours": 0,
         "at_the_limit": 0,

@@ -12,6 +12,7 @@ _CRITERIA = ((1, 6, 0.5), (2, 12, 0.5), (3, 24, 0.3), (3, 12, 0.05))
 # A volume covers the time since the last one, if that is a shift or a day.
 # Any other gap is a break in charting.
 _SHIFT = 13 * HOUR
+_CATHETER = 2 * HOUR
 _DAILY = (23 * HOUR, 25 * HOUR)
 
 
@@ -19,6 +20,9 @@ def _stages(case: np.ndarray, at: np.ndarray, ml: np.ndarray, kg: np.ndarray, en
     """The stage reached at each volume. Rows are in order of case and time."""
     gap = np.diff(at, prepend=at[0])
     joined = (np.diff(case, prepend=-1) == 0) & ((gap <= _SHIFT) | ((gap >= _DAILY[0]) & (gap <= _DAILY[1])))
+    # Charts write 1 for a void that nobody measured. Neither its interval nor the next is known.
+    unmeasured = (ml == 1) & (gap > _CATHETER)
+    joined &= ~(unmeasured | np.roll(unmeasured, 1))
     # The first volume of a run covers the interval that follows it, but no time before closure.
     following = np.append(np.where(joined, gap, 0)[1:], 0)
     covers = np.where(joined, gap, np.minimum(following, at - end))

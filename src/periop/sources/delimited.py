@@ -159,7 +159,7 @@ def open_delimited(path: Path, origin: str, scratch: Path, expected: Collection[
 
     columns: list[str | None] = []
     for cell in cells:
-        name = " ".join(cell.split()).lstrip("_^")
+        name = " ".join(cell.split()).lstrip("_^*")
         while name and name in columns:
             name += " "  # a repeated header is refused later, if that column is needed
         columns.append(name or None)
