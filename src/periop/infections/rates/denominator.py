@@ -135,10 +135,11 @@ def counted(records: Records, definition: Definition) -> Counted:
         col("outcome").str.to_lowercase().str.starts_with("ssi"),
         col("definition").str.to_uppercase().fill_null(definition.name) == definition.name,
     )
+    labelled = rows.join(labels, on="surgery_id", how="semi")
     rows = rows.join(again, left_on="surgery_id", right_on="record", how="left").with_columns(
         minutes=(col("minutes") + col("more").fill_null(0)).fill_nan(None),
         wound_class=pl.max_horizontal("wound_class", "worst"),
-        labelled=col("surgery_id").is_in(labels["surgery_id"].implode()).any().over("record"),
+        labelled=col("record").is_in(labelled["record"].implode()),
         bilateral=(col("category").is_in(rule.bilateral_twice) & (col("side") == "bilateral")).fill_null(
             False
         ),
