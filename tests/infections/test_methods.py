@@ -108,6 +108,10 @@ def test_a_better_model_takes_over_works_without_a_source_and_can_be_switched_ba
     assert "Charts to read" in page("Model", ws.screen_model_report(1), simulated=False)
     ws.use_screen_model(None)
     assert ws.screen().equals(before)
+    risks = ws.predict_screen(findings.model)["risk"]
+    (edited := tmp_path / "triggers.toml").write_text("[kinds]\nsite_culture = { points = 40 }")
+    ws.load_screen_rules(edited)
+    assert ws.screen()["points"].max() > 40 and ws.predict_screen(findings.model)["risk"].equals(risks)
 
 
 def test_a_model_that_does_no_better_stays_out(tmp_path):

@@ -8,6 +8,7 @@ from tiny import by_surgery
 
 import periop
 from periop.infections.agreement import agreement
+from periop.reports.queue import gaps
 from periop.store.reviews import ConflictError
 
 DEEP = {"depth": "deep", "event_date": "2025-06-19"}
@@ -146,7 +147,7 @@ def test_labels_count_under_their_definition_and_once_for_a_visit_and_site(hospi
         colon      | ssi_deep | 1     | nhsn       |
         left       | ssi      | 1     | NHSN       |
         right      | ssi      | 1     | NHSN       |
-        registry   | ssi      | 1     | NSQIP      |
+        registry   | ssi      | 1     | ACS-NSQIP  |
         late       | ssi      | 1     | NHSN       | d30
         partial    | ssi_deep | 0     | NHSN       |
         overruled  | ssi      | 1     | NHSN       |
@@ -155,6 +156,7 @@ def test_labels_count_under_their_definition_and_once_for_a_visit_and_site(hospi
     ws.review("overruled", False, reviewer="Ana")
     assert ws.infections()["surgery_id"].to_list() == ["colon", "left", "right"]
     assert ws.infections("NSQIP")["surgery_id"].to_list() == ["registry"]
+    assert [gap.operations for gap in gaps(ws.screen()) if "ACS-NSQIP" in gap.cause] == [1]
     decided = by_surgery(ws.decisions())
     assert "outside the period" in decided["why_not"]["late"] and "partial" not in decided["why_not"]
 

@@ -14,7 +14,7 @@ QUEUE = (
     *("month", "patient_id", "category", "procedure", "site", "hospital", "specialty", "surgeon"),
     *("operation_date", "superficial_end", "period_end", "definition", "strong", "points", "signs"),
     *("risk_superficial", "risk_organ_space", "risk_total", "sources", "not_covered", "cause", "scored_by"),
-    *("depth", "event_date", "patos", "decided_from", "trip", "merged_into"),
+    *("depth", "event_date", "patos", "decided_from", "labelled_under", "trip", "merged_into"),
 )
 TO_READ = ["to read", "reopened"]
 INFECTION, NO_INFECTION, UNDETERMINED = "infection", "no infection", "undetermined"

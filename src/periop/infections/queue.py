@@ -13,7 +13,7 @@ from periop.infections import points
 from periop.infections.definitions import Definition
 from periop.infections.evidence.rows import first_of
 from periop.infections.follow_up import follow_up
-from periop.infections.labels import labelled
+from periop.infections.labels import labelled, labelled_otherwise
 from periop.infections.triggers import Triggers
 from periop.infections.watch import Watch
 from periop.records import Records
@@ -82,6 +82,7 @@ class Screen:
 
     def scored(self, watch: Watch) -> pl.DataFrame:
         labels = labelled(watch.records["labels"], self.definition.name, with_unnamed=self.in_use)
+        others = labelled_otherwise(watch.records["labels"], self.definition.name)
         rows = watch.periods.lazy().select(
             *(
                 "surgery_id",
@@ -97,7 +98,7 @@ class Screen:
             category="nhsn",
             site=pl.concat_str("body_side", "body_site", separator=" ", ignore_nulls=True).replace("", None),
         )
-        for part in (watch.view(points.pointed), watch.view(follow_up), points.marks(watch), labels):
+        for part in (watch.view(points.pointed), watch.view(follow_up), points.marks(watch), labels, others):
             rows = rows.join(part.lazy(), on="surgery_id", how="left", maintain_order="left")
         score, flagged = self._score_and_flag(watch)
         evident = pl.col("strong") | (pl.col("points") >= self.triggers.flag_at)

@@ -2,7 +2,7 @@
 
 import tomllib
 from functools import cache
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import polars as pl
 from pydantic import Field, model_validator
@@ -30,6 +30,12 @@ class CodeList(Rule):
     other: tuple[str, ...] = ()
 
 
+def _merged(under: Any, over: Any) -> Any:
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    return under | {name: _merged(under.get(name), value) for name, value in over.items()}
+
+
 class Triggers(Rule):
     edition: str
     flag_at: float = Field(gt=0)
@@ -44,12 +50,18 @@ class Triggers(Rule):
     words: dict[str, str]
     codes: dict[str, CodeList]
 
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
+    @model_validator(mode="before")
+    @classmethod
+    def _over_the_built_in(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """What a file leaves out keeps its built-in value, so that it still loads when signs are added."""
         shipped = tomllib.loads(built_in("triggers"))
         for part in ("kinds", "words", "codes"):
-            if odd := sorted(set(shipped[part]) ^ set(getattr(self, part))):
-                raise ValueError(f'"{odd[0]}" was added to or removed from [{part}]. Change values only')
+            if isinstance(given.get(part), dict) and (odd := sorted(set(given[part]) - set(shipped[part]))):
+                raise ValueError(f'[{part}] has no "{odd[0]}". Change values, and add no names')
+        return _merged(shipped, given)
+
+    @model_validator(mode="after")
+    def _valid_patterns(self) -> Self:
         for name, pattern in self.words.items():
             try:
                 pl.Series([""]).str.contains(pattern)

@@ -80,6 +80,20 @@ def gaps(queue: pl.DataFrame) -> list[Gap]:
     ]
     silent = int((passed["follow_up"] == FollowUp.NO_CONTACT.value).sum())
     found.append(Gap(RESULT, silent, "Not flagged, but not seen after discharge", _FIXES[Cause.NO_RECORDS]))
+    uncounted = queue.filter(pl.col("decision").is_null()).drop_nulls("labelled_under")
+    found += [
+        Gap(
+            RESULT,
+            count,
+            f"Labelled under {name}, which does not count under {queue['definition'][0]}",
+            "Choose that definition with `periop definition --use`, or correct the labels.",
+        )
+        for name, count in uncounted.group_by("labelled_under")
+        .len()
+        .sort("labelled_under")
+        .head(5)
+        .iter_rows()
+    ]
     return [gap for gap in found if gap.operations]
 
 

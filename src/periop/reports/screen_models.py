@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from periop.infections.methods.model import ScreenModel
+from periop.infections.methods.model import AT_CLOSURE, ScreenModel
 from periop.infections.methods.training import Cases, HeldOut
 from periop.infections.safety import charts_to_find
 from periop.reports import model_evaluation
@@ -31,7 +31,7 @@ def _workload(results: HeldOut) -> Listing:
     return Listing("Charts to read", pl.DataFrame(rows), "The rest are the charts saved.")
 
 
-def _measured(results: HeldOut, how: str) -> list[Block]:
+def _measured(results: HeldOut, how: str, forecast: bool) -> list[Block]:
     evaluation = results.evaluation
     blocks: list[Block] = [
         f"Measured on {len(evaluation.dataset):,} cases that it had not seen, "
@@ -39,7 +39,12 @@ def _measured(results: HeldOut, how: str) -> list[Block]:
         model_evaluation.headline(evaluation),
         model_evaluation.beside_baselines(evaluation),
         _workload(results),
-        *model_evaluation.cautions(evaluation),
+        # Detection reads what came after the infection, so a near-perfect score is no sign of a leak.
+        *(
+            each
+            for each in model_evaluation.cautions(evaluation)
+            if forecast or "almost perfect" not in each.text
+        ),
     ]
     if results.unscored:
         blocks.append(
@@ -69,7 +74,7 @@ def sections(
         f"Method: {model.method}, on {_READS[model.family]}, for {model.outcome} under {model.definition}."
     ]
     summary += (
-        _measured(results, how)
+        _measured(results, how, model.family == AT_CLOSURE)
         if results
         else [Notice("This model was not validated, so nothing is known of how well it does.")]
     )

@@ -82,7 +82,7 @@ class ScreenSettings(Shards):
             raise InputError(f"{path.name} is larger than 1 MiB.")
         try:
             text = path.read_text("utf-8-sig")
-            is_triggers = "kinds" in tomllib.loads(text)
+            is_triggers = not {"name", "criteria"} & set(tomllib.loads(text))
         except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
             raise InputError(f"{path.name} is not valid TOML in UTF-8: {error}") from error
         self._settings()

@@ -1,5 +1,6 @@
 """Training, using and evaluating models of surgical site infection."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from periop.errors import InputError
 from periop.infections import sampling
 from periop.infections.labels import OUTCOMES, labelled
 from periop.infections.queue import Screen, ordered
+from periop.infections.watch import Watch
 from periop.records import Records
 from periop.store import screens
 from periop.workspace.screen_safety import ScreenSafety
@@ -35,14 +37,12 @@ _MODELS = {
 
 
 def _decided_features(
-    screen: Screen, family: str, reviewed: pl.Series, records: Records
+    screen: Screen, inputs: Callable[[Watch], pl.DataFrame], reviewed: pl.Series, records: Records
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A shard's scored queue, and the features of those operations that have a label or a review."""
-    from periop.infections.methods.model import features
-
     watch = screen.watch(records)
     wanted = pl.concat([reviewed, records["labels"]["surgery_id"]]).implode()
-    return screen.scored(watch), features(watch, family).filter(pl.col("surgery_id").is_in(wanted))
+    return screen.scored(watch), inputs(watch).filter(pl.col("surgery_id").is_in(wanted))
 
 
 def _predicted(screen: Screen, model: "ScreenModel", records: Records) -> pl.DataFrame:
@@ -92,10 +92,12 @@ class ScreenTraining(ScreenSafety):
     ) -> "Cases":
         """The decided cases; with a model, only those of patients that it was not trained on."""
         from periop.infections.methods import training
+        from periop.infections.methods.model import FAMILIES
 
         training.check_outcome(outcome)
         screen = self._screen_without_labels(definition)
-        job = partial(_decided_features, screen, family, self.reviews()["surgery_id"].drop_nulls())
+        inputs = model.features if model else FAMILIES[family][0]
+        job = partial(_decided_features, screen, inputs, self.reviews()["surgery_id"].drop_nulls())
         parts = self.each_shard(job, "Gathering cases")
         scored = ordered([part for part, _ in parts])
         if outcome in OUTCOMES:
@@ -158,8 +160,9 @@ class ScreenTraining(ScreenSafety):
         learned = cases.take(fitted_to)
         threshold = results.threshold if results else 0.5
         seen = np.unique(self._patient_keys(learned.rows))
+        triggers = self._screen_without_labels(definition).triggers.model_dump(mode="json")
         model = ScreenModel(
-            family, str(method), outcome, definition, context.simulated, detector, threshold, seen
+            family, str(method), outcome, definition, context.simulated, detector, threshold, seen, triggers
         )
         file, tables = dump_model(model.file()), detector.tables(learned.dataset.features)
         with self.store.writing() as connection:

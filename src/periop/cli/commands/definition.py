@@ -29,7 +29,7 @@ def definition(
             return
         for each in map(ws.definition, ws.definitions()):
             in_use = " (in use)" if each.name == ws.definition().name else ""
-            say(f"{each.name} {each.edition}{in_use}: {each.source}.\n  {each.checked}")
+            say(f"{each.name}{in_use}, edition {each.edition}: {each.source}.\n  {each.checked}")
 
 
 def register(app: typer.Typer) -> None:

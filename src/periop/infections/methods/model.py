@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ import polars as pl
 from periop.errors import InputError
 from periop.infections.methods import codes, joined, notes, records
 from periop.infections.methods.detector import Detector, corrected_where_known
+from periop.infections.triggers import Triggers
 from periop.infections.watch import Watch
 from periop.learn.files import ModelFile
 
@@ -48,8 +49,16 @@ class ScreenModel:
     """The risk from which the queue flags a case."""
     seen: np.ndarray
     """Opaque keys of the patients that it was trained on. They mean nothing outside their workspace."""
+    triggers: dict[str, Any]
+    """The signs and points that its inputs were made with."""
     correction: tuple[float, float] | None = None
     """The shift and slope on log-odds that a recalibration added."""
+
+    def features(self, watch: Watch) -> pl.DataFrame:
+        own = Triggers.model_validate(self.triggers)
+        return features(
+            watch if own == watch.triggers else Watch(watch.records, watch.definition, own), self.family
+        )
 
     def risk(self, rows: pl.DataFrame) -> np.ndarray:
         risks = self.detector.risk(rows)
@@ -58,11 +67,11 @@ class ScreenModel:
         return risks.round(9)  # so that the size of a batch cannot change a rank
 
     def risks(self, watch: Watch) -> pl.Series:
-        return pl.Series("risk", self.risk(features(watch, self.family).drop("surgery_id")), nan_to_null=True)
+        return pl.Series("risk", self.risk(self.features(watch).drop("surgery_id")), nan_to_null=True)
 
     def explained(self, watch: Watch) -> pl.DataFrame:
         """Each operation's `risk`, with `reasons` for those at or above the threshold."""
-        rows = features(watch, self.family)
+        rows = self.features(watch)
         inputs = rows.drop("surgery_id")
         risks = self.risk(inputs)
         reasons = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
@@ -78,8 +87,9 @@ class ScreenModel:
     def of(cls, stored: ModelFile) -> Self:
         try:
             model = cls(**stored.settings, **stored.parts)
+            Triggers.model_validate(model.triggers)
             if stored.kind == KIND and isinstance(model.detector, FAMILIES[model.family][1]):
                 return model
-        except (TypeError, KeyError):
+        except (TypeError, KeyError, ValueError, AttributeError):
             pass
         raise InputError("This is not a model of surgical site infection. Train one with `periop train ssi`.")
