@@ -31,7 +31,8 @@ class Changes:
     corrected: int = 0
 
 
-def _content(rows: pl.DataFrame) -> list[str]:
+def content_of(rows: pl.DataFrame) -> list[str]:
+    """The columns that say something, as against where and when the row was stored."""
     return [name for name in rows.columns if not name.startswith("_") and name != "received_time"]
 
 
@@ -42,7 +43,7 @@ def _hash(*parts: str | pl.Expr) -> pl.Expr:
 
 def distinct(table: Table, rows: pl.DataFrame, origin: str) -> Distinct:
     """One file's rows without its repeats. Rows that share an ID and disagree are all set aside."""
-    content = _content(rows)
+    content = content_of(rows)
     key = list(table.key or ("patient_id", "record_id"))
     has_id = pl.lit(True) if table.key else pl.col("record_id").is_not_null()
     alike = [name for name in ("patient_id", table.time, table.subject) if name]
@@ -87,11 +88,11 @@ def distinct(table: Table, rows: pl.DataFrame, origin: str) -> Distinct:
     return Distinct(rows, problems.joined(listed), duplicates, len(clashing))
 
 
-def _identities(table: Table, new: pl.DataFrame, old: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+def paired(table: Table, new: pl.DataFrame, old: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Both sides with `_id`. A row with a record_id can match one without, by what else identifies it."""
     if table.key:
         return new.with_columns(_id=_hash(*table.key)), old.with_columns(_id=_hash(*table.key))
-    natural = _hash(*(name for name in _content(new) if name != "record_id"))
+    natural = _hash(*(name for name in content_of(new) if name != "record_id"))
     if table.natural_key and table.time:
         parts = [pl.col(n) if n in table.times else pl.col(n).str.to_lowercase() for n in table.natural_key]
         keyed = _hash("patient_id", *parts, f"{table.time}_precision")
@@ -117,7 +118,7 @@ def _identities(table: Table, new: pl.DataFrame, old: pl.DataFrame) -> tuple[pl.
 
 def identified(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     """The rows with `_id`, which rows of one identity share."""
-    return _identities(table, rows, rows)[0]
+    return paired(table, rows, rows)[0]
 
 
 def changes(table: Table, new: pl.DataFrame, old: pl.DataFrame, sent: Collection[str]) -> Changes:
@@ -130,13 +131,13 @@ def changes(table: Table, new: pl.DataFrame, old: pl.DataFrame, sent: Collection
         return Changes(new, nothing)
     both = pl.concat([new.clear(), old.clear()], how="diagonal").drop(ROW, strict=False)
     new, old = (pl.concat([both, side], how="diagonal") for side in (new, old))
-    new, old = _identities(table, new, old)
+    new, old = paired(table, new, old)
     on = ["_id"] if table.key else ["patient_id", "_id"]
     old = old.join(new, on=on, how="semi")
     if old.is_empty():
         return Changes(new.drop("_id"), nothing)
 
-    content = _content(new)
+    content = content_of(new)
     carried = [name for name in content if name not in sent and old[name].null_count() < len(old)]
     if carried:
         agreed = old.group_by(on).agg(pl.when(pl.col(n).n_unique() == 1).then(pl.first(n)) for n in carried)

@@ -15,6 +15,7 @@ from periop.errors import InputError
 from periop.records import TABLES, Coverage
 from periop.records.numbers import FACTORS
 from periop.records.text import decoded
+from periop.sources.hl7.site import Site
 
 SIZE_LIMIT = 2**20
 ELAPSED_UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
@@ -63,6 +64,7 @@ class Mapping(_Written):
     language: Literal["en", "pt"] | None = None
     simulated: bool = False
     coverage: Coverage = Coverage()
+    hl7: Site = Site()
     tables: dict[str, list[TableMapping]] = {}
 
 
@@ -115,6 +117,7 @@ def parse_mapping(content: bytes, origin: str) -> Mapping:
         message = fault["msg"] + "."
         if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
             known = [*TABLES, *Mapping.model_fields, *TableMapping.model_fields, *Coverage.__annotations__]
+            known += Site.model_fields
             message = "is not a setting here." + did_you_mean(place[-1], set(known) - {place[-1]})
         raise InputError(f"{origin}, {'.'.join(place)}: {message}") from error
     check_zone(mapping.timezone)

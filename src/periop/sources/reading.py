@@ -16,7 +16,7 @@ from periop.sources.columns import MappedSheet
 from periop.sources.mapping import Mapping, TableMapping
 from periop.sources.sheets import Sheet
 
-FORMATS = {"fhir": "fhir.reader", "omop": "omop", "meds": "meds_reader"}
+FORMATS = {"fhir": "fhir.reader", "omop": "omop", "meds": "meds_reader", "hl7": "hl7.files"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,9 @@ class Surroundings:
 
 
 class Reader:
+    in_order = False
+    """True where later rows update earlier ones, as in a feed."""
+
     def __init__(self, location: str, mapping: Mapping) -> None:
         self.location, self.mapping = location, mapping
         self.notices: list[str] = []

@@ -20,6 +20,7 @@ class State:
     """What a result was worked out from, in a form that JSON holds."""
 
     batches: list[int]
+    """All but a feed's, which are folded together as time goes on; and then the latest of any kind."""
     journal: int
     fixed: str
     """Everything in the context that bears on every patient."""
@@ -35,7 +36,8 @@ class State:
         fixed["spans"] = {name: first for name, (first, _) in context.spans.items()}
         fixed["counts"] = {name: count < _SMALL_TABLE for name, count in context.counts.items()}
         return cls(
-            [batch.id for batch in snapshot.batches],
+            [b.id for b in snapshot.batches if b.kind != "feed"]
+            + [max((b.id for b in snapshot.batches), default=0)],
             snapshot.pending[-1].id if snapshot.pending else 0,
             repr(fixed),
             {name: last.timestamp() for name, (_, last) in context.spans.items() if last},
@@ -54,7 +56,11 @@ def _with_new_rows(snapshot: Snapshot, shard: int, records: Records, since: int)
         return rows["patient_id"].unique()
 
     changed = [patients(rows) for rows in snapshot.received_in(shard)]
-    held = [file for file in snapshot.files if file.table in STORED and file.shard in (shard, WHOLE)]
+    held = [
+        file
+        for file in snapshot.files
+        if file.table.partition(".")[0] in STORED and file.shard in (shard, WHOLE)
+    ]
     for file in (file for file in held if file.batch > since):
         rows = snapshot.parquet(file)
         if file.kind == "retired":
@@ -69,7 +75,7 @@ def stale_patients(
     snapshot: Snapshot, shard: int, records: Records, then: State, now: State, horizon: timedelta
 ) -> pl.Series | None:
     """The patients to work out again, or None for all. No result looks past `horizon` after its operation."""
-    if then.fixed != now.fixed or now.batches[: len(then.batches)] != then.batches:
+    if then.fixed != now.fixed or not set(then.batches[:-1]) <= set(now.batches[:-1]):
         return None
     stale = [pl.Series("patient_id", dtype=pl.String)]
     if not then.same_rows(now):

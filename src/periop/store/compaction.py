@@ -1,28 +1,92 @@
-"""Moving the journal's rows into Parquet."""
+"""Moving the journal's rows into Parquet, and folding a feed's small files together."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import takewhile
 from pathlib import Path
 
-from periop.records import TABLES
+import polars as pl
+import sqlalchemy as sa
+
 from periop.store import catalogue, journal
 from periop.store.batch import NewBatch
 from periop.store.database import Store
-from periop.store.merging import Merger
-from periop.store.snapshot import Snapshot
+from periop.store.erasure import Erased
+from periop.store.files import File, sent_to
+from periop.store.snapshot import WHOLE, Snapshot
+from periop.store.updating import Updater
+
+FEED = "feed"
+FULL_FILE = 250_000
+"""Rows. A larger file is left alone, so that folding needs little memory and old days are not rewritten."""
+_FULL_OF_TEXT = 10_000
 
 
-def compact(store: Store, scratch: Path) -> None:
-    """Call while holding `Store.changing_files`. Readers see the same rows before and after."""
-    before = Snapshot.read(store)
-    if not before.pending:
-        return
+def feed_batch(store: Store, before: Snapshot, updates: Iterator[tuple[str, pl.DataFrame]]) -> NewBatch:
+    """The updates over `before`. They are also kept as sent, to be merged again if an import is undone."""
     zone = {name: value for name, value in before.settings.items() if name == "timezone"}
-    batch = NewBatch(store, before, "feed", zone or {"clock": "offset"})
-    merger = Merger(batch, scratch)
-    for table in TABLES.values():
-        for rows, sent in journal.rounds(table, journal.frame(table, before.pending, before.zone)):
-            for shard, part in merger.split(table, rows).items():
-                merger.store(table, shard, part, sent)
-    merger.finish()
+    batch = NewBatch(store, before, FEED, zone or {"clock": "offset"})
+    updater, erased = Updater(batch), Erased(store)
+    for table, rows in updates:
+        if len(rows := erased.without(rows)):
+            updater.apply(table, rows)
+            batch.write(sent_to(table), WHOLE, rows)
+    updater.finish()
+    return batch
+
+
+def _foldable(files: Sequence[File], thorough: bool) -> list[File]:
+    """The newest files of one place, while each is not much larger than all those after it together."""
+    chosen: list[File] = []
+    most = _FULL_OF_TEXT if files[0].table.startswith("notes") else FULL_FILE
+    for file in reversed(files):
+        rows = sum(each.rows for each in chosen)
+        if rows + file.rows > most or (chosen and not thorough and file.rows > max(2 * rows, most // 100)):
+            break
+        chosen.insert(0, file)
+    return chosen if len(chosen) > 1 else []
+
+
+def _folded(batch: NewBatch, thorough: bool) -> tuple[list[File], list[File]]:
+    """The files to unlist, and those that take their place. Nothing beneath an import is touched."""
+    view = batch.view()
+    run = {each.id for each in takewhile(lambda each: each.kind != "import", reversed(view.batches))}
+    places: dict[tuple[str, int, str], list[File]] = {}
+    for file in view.files:
+        if file.batch in run and not view.lacks_zone(file):
+            places.setdefault((file.table, file.shard, file.kind), []).append(file)
+    old, new = [], []
+    for (table, shard, kind), files in places.items():
+        if small := _foldable(files, thorough):
+            old += small
+            rows = pl.concat(map(view.parquet, small), how="diagonal", rechunk=True)
+            new.append(batch.save(table, shard, rows, kind))
+    return old, new
+
+
+def unlist(connection: sa.Connection, files: Sequence[File]) -> None:
+    if files:
+        listed = catalogue.files.delete().where(catalogue.files.c.path == sa.bindparam("gone"))
+        connection.execute(listed, [{"gone": file.path} for file in files])
+
+
+def compact(store: Store, scratch: Path, through: int | None = None) -> None:
+    """Call while holding `Store.changing_files`. Readers see the same rows before and after.
+
+    A running feed names the last entry to take. Files are then folded only as they double in size, so that
+    each row is rewritten seldom.
+    """
+    before = Snapshot.read(store)
+    if not (entries := [entry for entry in before.pending if through is None or entry.id <= through]):
+        return
+    batch = feed_batch(store, before, iter(journal.updates(entries, before.zone).items()))
+    old, new = _folded(batch, thorough=through is None)
+    batches, files, through = catalogue.batches, catalogue.files, entries[-1].id
     with store.writing() as connection:
-        batch.publish(connection, {})
-        connection.execute(catalogue.journal.delete().where(catalogue.journal.c.id <= before.pending[-1].id))
+        batch.publish(connection, {"through": through})
+        unlist(connection, old)
+        if new:
+            connection.execute(files.insert(), [asdict(file) for file in new])
+        emptied = (batches.c.kind == FEED) & batches.c.id.not_in(sa.select(files.c.batch))
+        connection.execute(batches.delete().where(emptied, batches.c.id < batch.id))
+        connection.execute(catalogue.journal.delete().where(catalogue.journal.c.id <= through))

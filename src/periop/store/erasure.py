@@ -40,18 +40,19 @@ class Erased:
 
 @dataclass(frozen=True)
 class _Person:
-    patient_id: str
+    patient_ids: list[str]
+    """The one asked for, and then any merged with it."""
     surgery_ids: list[str]
 
     def rows(self, file: File, columns: list[str]) -> pl.Expr:
         """Which of a file's rows are theirs."""
         if "patient_id" not in columns:
             return pl.col("surgery_id").is_in(self.surgery_ids)
-        theirs = pl.col("patient_id") == self.patient_id
+        theirs = pl.col("patient_id").is_in(self.patient_ids)
         if file.table == "problems":
             # A set-aside row may have its ID in the wrong column.
             cells = [
-                f":{json.dumps(each, ensure_ascii=False)}" for each in (self.patient_id, *self.surgery_ids)
+                f":{json.dumps(each, ensure_ascii=False)}" for each in (*self.patient_ids, *self.surgery_ids)
             ]
             adrift = pl.col("patient_id").is_null() | pl.col("column").is_null()
             theirs |= adrift & pl.col("content").str.contains_any(cells)
@@ -61,15 +62,15 @@ class _Person:
 def _person(snapshot: Snapshot, patient_id: str) -> _Person:
     """With every operation that is theirs now. One that a correction gave to someone else is not."""
     operated = snapshot.patient(patient_id)["surgeries"]["surgery_id"].to_list()
-    return _Person(patient_id, operated)
+    return _Person([patient_id, *sorted(snapshot.same_people([patient_id]) - {patient_id})], operated)
 
 
 def _without(snapshot: Snapshot, person: _Person) -> Iterator[tuple[File, pl.DataFrame, int]]:
     """Each file that holds the patient, what is left of it, and how many rows went."""
     numbers: dict[tuple[str, int], list[pl.Series]] = {}
-    shard = snapshot.numbers.shard_of(person.patient_id)
+    shards = set(map(snapshot.numbers.shard_of, person.patient_ids))
     for file in sorted(snapshot.files, key=lambda file: file.kind == "retired"):
-        if file.shard >= 0 and file.shard != shard:
+        if file.shard >= 0 and file.shard not in shards:
             continue
         rows, place = snapshot.parquet(file), (file.table, file.shard)
         if file.kind == "retired":
@@ -88,9 +89,11 @@ def _delete_from_tables(connection: sa.Connection, person: _Person, keys: list[s
     tests: dict[str, Callable[[sa.Column[str]], sa.ColumnElement[bool]]] = {
         "key": lambda column: column.in_(keys),
         "patient_key": lambda column: column.in_(keys),
-        "patient_id": lambda column: column == person.patient_id,
+        "patient_id": lambda column: column.in_(person.patient_ids),
         "surgery_id": lambda column: column.in_(person.surgery_ids),
-        "message": lambda column: column.contains(person.patient_id, autoescape=True),
+        "message": lambda column: sa.or_(
+            *(column.contains(each, autoescape=True) for each in person.patient_ids)
+        ),
     }
     deleted = 0
     for table in reversed(every.sorted_tables):
@@ -113,7 +116,7 @@ def erase(store: Store, patient_id: str, record: Callable[[sa.Connection, str], 
         written = batch.save(file.table, file.shard, rest, file.kind) if len(rest) else None
         replaced[file.path] = written and replace(written, batch=file.batch)
         erased += gone
-    theirs = [keys(patient_id, "patient"), *map(keys, person.surgery_ids)]
+    theirs = [*(keys(each, "patient") for each in person.patient_ids), *map(keys, person.surgery_ids)]
     with store.writing() as connection:
         erased += _delete_from_tables(connection, person, theirs)
         if not replaced and not erased:

@@ -1,70 +1,74 @@
 """Rows from a feed: committed here before they are acknowledged, and compacted into Parquet later."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import polars as pl
 import sqlalchemy as sa
 
-from periop.records import Table, identity
+from periop.records import TABLES, Table
+from periop.records.schema import UNREAD
+from periop.records.updates import ORDER, SENT
 from periop.store import catalogue
+from periop.store.spans import span
+
+STORED = TABLES | {UNREAD.name: UNREAD}
+_MESSAGES_AN_ENTRY = 2**20
 
 
 @dataclass(frozen=True)
 class Entry:
     id: int
     table: str
-    sent: list[str]
-    rows: list[dict[str, Any]]
+    rows: pl.DataFrame
+    """Updates, with their times in UTC."""
+
+    @cached_property
+    def span(self) -> tuple[int | None, int | None]:
+        return span(self.table, self.rows)
 
 
-def append(
-    connection: sa.Connection, table: Table, rows: pl.DataFrame, sent: Collection[str], received: datetime
-) -> None:
-    """Adds checked rows, within the caller's transaction. An update changes only the columns `sent`."""
-    stamped = rows.select(table.schema().names()).with_columns(received_time=pl.lit(received))
-    plain = stamped.with_columns(pl.col(pl.Datetime).dt.epoch("us")).to_dicts()
-    filled = [{name: value for name, value in row.items() if value is not None} for row in plain]
-    connection.execute(catalogue.journal.insert().values(table=table.name, sent=sorted(sent), rows=filled))
+# An entry never changes and its number is never reused, so a process reads each one once.
+_read: WeakKeyDictionary[sa.Engine, dict[int, Entry]] = WeakKeyDictionary()
+
+
+def append(connection: sa.Connection, table: Table, updates: pl.DataFrame) -> None:
+    """Adds checked updates, each with its `received_time`, within the caller's transaction."""
+    sent = updates[SENT].unique(maintain_order=True).to_list()
+    plain = updates.select(*table.schema(), SENT, ORDER).with_columns(pl.col(pl.Datetime).dt.epoch("us"))
+    columns = {column.name: column.to_list() for column in plain if column.null_count() < len(column)}
+    columns[SENT] = [sent.index(mark) for mark in columns[SENT]]
+    connection.execute(catalogue.journal.insert(), {"table": table.name, "sent": sent, "rows": columns})
+
+
+def _entry(number: int, table: str, sent: list[str], columns: dict[str, list[Any]]) -> Entry:
+    count = len(columns[SENT])
+    columns[SENT] = [sent[place] for place in columns[SENT]]
+    columns[ORDER] = [number * _MESSAGES_AN_ENTRY + place for place in columns[ORDER]]
+    schema = {**STORED[table].schema(), SENT: pl.String(), ORDER: pl.Int64()}
+    rows = [pl.Series(name, columns.get(name) or [None] * count, dtype) for name, dtype in schema.items()]
+    return Entry(number, table, pl.DataFrame(rows))
 
 
 def pending(connection: sa.Connection) -> list[Entry]:
-    return [Entry(*row) for row in connection.execute(catalogue.journal.select().order_by("id"))]
+    journal, held = catalogue.journal, _read.get(connection.engine, {})
+    numbers = connection.scalars(sa.select(journal.c.id).order_by("id")).all()
+    entries = {number: held[number] for number in numbers if number in held}
+    if unread := [number for number in numbers if number not in held]:
+        later = connection.execute(journal.select().where(journal.c.id.between(unread[0], unread[-1])))
+        entries |= {row.id: _entry(*row) for row in later}
+    _read[connection.engine] = entries
+    return [entries[number] for number in numbers]
 
 
-def frame(table: Table, entries: Sequence[Entry], zone: str) -> pl.DataFrame:
-    """The rows of a table's entries, in order, each with its `_entry` and what that `_sent`."""
-    schema = table.schema(zone)
-    times = [name for name, dtype in schema.items() if dtype == pl.Datetime]
-    rows = [
-        row | {"_entry": entry.id, "_sent": ",".join(entry.sent)}
-        for entry in entries
-        if entry.table == table.name
-        for row in entry.rows
-    ]
-    written = {**schema, **dict.fromkeys(times, pl.Int64()), "_entry": pl.Int64(), "_sent": pl.String()}
-    return pl.DataFrame(rows, schema=pl.Schema(written)).with_columns(
-        pl.col(times).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone)
-    )
-
-
-def rounds(table: Table, rows: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, list[str]]]:
-    """Journal rows in the fewest groups that can be merged in turn: a correction follows its original."""
-    turn = pl.col("_entry").rank("dense").over("_id")
-    ordered = identity.identified(table, rows).with_columns(_turn=turn).sort("_turn", maintain_order=True)
-    for part in ordered.partition_by("_turn", "_sent", maintain_order=True):
-        yield part.select(pl.exclude("^_.*$")), [*part["_sent"][0].split(","), "received_time"]
-
-
-def applied(table: Table, stored: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
-    """Stored rows as they will be once these journal rows are compacted."""
-    for part, sent in rounds(table, rows):
-        numbered = stored.drop(identity.ROW).with_columns(
-            pl.int_range(pl.len(), dtype=pl.UInt64).alias(identity.ROW)
-        )
-        changes = identity.changes(table, part, numbered, sent)
-        kept = numbered.filter(~pl.col(identity.ROW).is_in(changes.retired.implode()))
-        stored = pl.concat([kept, changes.added], how="diagonal")
-    return stored
+def updates(entries: Sequence[Entry], zone: str) -> dict[str, pl.DataFrame]:
+    """The entries' rows, table by table."""
+    parts = {name: [entry.rows for entry in entries if entry.table == name] for name in STORED}
+    return {
+        name: pl.concat(rows, rechunk=True).with_columns(pl.col(pl.Datetime).dt.convert_time_zone(zone))
+        for name, rows in parts.items()
+        if rows
+    }

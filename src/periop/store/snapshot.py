@@ -1,44 +1,31 @@
 """One consistent view of a workspace's rows, shard by shard."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from functools import cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
 
-from periop.errors import InputError
 from periop.records import TABLES, Context, Coverage, Records, problems, times
 from periop.records.identity import ROW
-from periop.records.schema import UNREAD, precision_of
-from periop.store import catalogue, journal
+from periop.records.schema import precision_of
+from periop.records.updates import REPLACED, Updated, updated
+from periop.records.versions import ALIASES, Filed, survivors
+from periop.store import aliases, catalogue, journal
 from periop.store.database import Store
-from periop.store.numbering import PatientNumbers
-from periop.store.spans import span
+from periop.store.files import File, earlier_of, patients_in, verified
+from periop.store.journal import STORED
+from periop.store.numbering import SHARD_PATIENTS, PatientNumbers
 
 WHOLE = -1
 """The shard number of tables that are not split: labels, problems and patient numbers."""
-STORED = TABLES | {UNREAD.name: UNREAD}
 NUMBERS = pl.Schema({"patient_id": pl.String, "number": pl.UInt32})
-
-
-@dataclass(frozen=True)
-class File:
-    path: str
-    batch: int
-    table: str
-    shard: int
-    kind: str
-    rows: int
-    first: int | None
-    last: int | None
-    sha256: str
 
 
 @dataclass(frozen=True)
@@ -48,6 +35,14 @@ class Batch:
     kind: str
     settings: dict[str, Any]
     summary: dict[str, Any]
+
+
+@cache
+def no_rows(table: str, zone: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A table with no stored rows, and with no earlier versions."""
+    rows = STORED[table].schema(zone).to_frame()
+    numbered = rows.with_columns(pl.lit(None, pl.UInt64).alias(ROW))
+    return numbered, rows.with_columns(pl.col("received_time").alias(REPLACED))
 
 
 def merged_settings(settings: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
@@ -67,6 +62,7 @@ class Snapshot:
     settings: Mapping[str, Any]
     pending: Sequence[journal.Entry]
     taught: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    aliases: pl.DataFrame = field(default_factory=ALIASES.to_frame)
 
     @classmethod
     def read(cls, store: Store, taught: Mapping[str, Mapping[str, str]] | None = None) -> "Snapshot":
@@ -76,8 +72,9 @@ class Snapshot:
             listed = sa.select(*(c for c in batches.c if c.name != "undone")).where(~batches.c.undone)
             live = [Batch(*row) for row in connection.execute(listed.order_by(batches.c.id))]
             held = [File(*row) for row in connection.execute(files.select().order_by("batch", "path"))]
-            pending = journal.pending(connection)
-        return cls(store.folder, live, held, merged_settings(b.settings for b in live), pending, taught or {})
+            pending, merges = journal.pending(connection), aliases.in_force(connection)
+        settings = merged_settings(batch.settings for batch in live)
+        return cls(store.folder, live, held, settings, pending, taught or {}, merges)
 
     @classmethod
     @contextmanager
@@ -107,7 +104,8 @@ class Snapshot:
 
     def shards_of(self, table: str) -> list[int]:
         stored = {shard for name, shard, kind in self._by_place if name == table and kind == "rows"}
-        return sorted(stored | self._received.get(table, {}).keys())
+        stored |= self._received.get(table, {}).keys()
+        return sorted(stored | {new for old, new in self._moves.values() if old in stored})
 
     @property
     def shards(self) -> list[int]:
@@ -136,7 +134,7 @@ class Snapshot:
         spans = {}
         for name in self.counts:
             held = [(file.first, file.last) for file in self.files if file.table == name]
-            held += [span(name, rows) for rows in self._received.get(name, {}).values()]
+            held += [entry.span for entry in self.pending if entry.table == name]
             firsts, lasts = ([end for end in ends if end is not None] for ends in zip(*held, strict=True))
             spans[name] = (moment(firsts, min), moment(lasts, max))
         settings = self.settings
@@ -154,12 +152,7 @@ class Snapshot:
         )
 
     def parquet(self, file: File) -> pl.DataFrame:
-        path = self.folder / file.path
-        content = path.read_bytes() if path.is_file() else b""
-        # Parquet reads a changed byte as a changed value, so every read is checked.
-        if hashlib.sha256(content).hexdigest() != file.sha256:
-            raise InputError(f"{path} is missing or damaged. Restore the workspace from a backup.")
-        return pl.read_parquet(content)
+        return verified(self.folder, file)
 
     def _whole(self, table: str, schema: pl.Schema) -> pl.DataFrame:
         return pl.concat(
@@ -174,11 +167,35 @@ class Snapshot:
     @cached_property
     def _received(self) -> dict[str, dict[int, pl.DataFrame]]:
         """The journal's rows by table and shard. A patient known only to the journal is numbered for now."""
-        tables = [table for table in TABLES.values() if any(e.table == table.name for e in self.pending)]
-        frames = {table.name: journal.frame(table, self.pending, self.zone) for table in tables}
-        return {
-            n: {WHOLE: rows} if n == "labels" else self.numbers.by_shard(rows) for n, rows in frames.items()
+        updates = journal.updates(self.pending, self.zone)
+        return {table: self.numbers.by_shard(rows) for table, rows in updates.items()}
+
+    def _shards_of_patients(self, patients: Iterable[str]) -> dict[str, int]:
+        self._received  # noqa: B018  (it numbers the journal's patients)
+        known = self.numbers.numbers.filter(pl.col("patient_id").is_in(list(patients)))
+        return dict(known.select("patient_id", pl.col("number") // SHARD_PATIENTS).iter_rows())
+
+    @cached_property
+    def _survivor(self) -> dict[str, str]:
+        return survivors(self.aliases)
+
+    @cached_property
+    def _moves(self) -> dict[str, tuple[int, int]]:
+        """Merged patients whose rows are filed in one shard and read in another."""
+        if not self._survivor:
+            return {}
+        shard = self._shards_of_patients([*self._survivor, *self._survivor.values()])
+        pairs = {
+            old: (shard[old], shard.get(new, shard[old]))
+            for old, new in self._survivor.items()
+            if old in shard
         }
+        return {old: (filed, read) for old, (filed, read) in pairs.items() if filed != read}
+
+    def same_people(self, patients: Iterable[str]) -> set[str]:
+        """These IDs, and every ID merged with one of them."""
+        standing = {self._survivor.get(each, each) for each in patients}
+        return standing | {old for old, new in self._survivor.items() if new in standing}
 
     def problems(self, batch: int | None = None) -> pl.DataFrame:
         """What was wrong with the rows of one import, by default the latest."""
@@ -194,9 +211,12 @@ class Snapshot:
             return {}
         return {b.id: b.settings.get("clock") for b in self.batches if "timezone" not in b.settings}
 
-    def _in_zone(self, table: str, file: File) -> pl.DataFrame:
+    def lacks_zone(self, file: File) -> bool:
+        return file.batch in self._zoneless
+
+    def in_zone(self, table: str, file: File) -> pl.DataFrame:
         rows = self.parquet(file)
-        for name in STORED[table].times if file.batch in self._zoneless else ():
+        for name in STORED[table].times if self.lacks_zone(file) else ():
             precision = pl.col(precision_of(name))
             parsed = rows.select(
                 local=pl.col(name).dt.replace_time_zone(None),
@@ -209,58 +229,96 @@ class Snapshot:
             )
         return rows.with_columns(pl.col(pl.Datetime).dt.convert_time_zone(self.zone))
 
-    def stored(self, table: str, shard: int) -> pl.DataFrame:
-        """A table's live rows in one shard, with their row numbers."""
-        empty = pl.Schema({**STORED[table].schema(self.zone), ROW: pl.UInt64()}).to_frame()
-        parts = [self._in_zone(table, file) for file in self._by_place.get((table, shard, "rows"), [])]
-        rows = pl.concat([empty, *parts], how="diagonal")
-        if retired := self._by_place.get((table, shard, "retired")):
+    def _parts(self, table: str, kept_as: str, shard: int, patients: Set[str] | None) -> list[pl.DataFrame]:
+        files = self._by_place.get((kept_as, shard, "rows"), [])
+        if patients is None:
+            return [self.in_zone(table, file) for file in files]
+        wanted = pl.Series(list(patients), dtype=pl.String)
+        return [
+            self.in_zone(table, file).filter(pl.col("patient_id").is_in(wanted.implode()))
+            for file in files
+            if patients_in(self.folder, file).is_in(wanted.hash().implode()).any()
+        ]
+
+    def stored(self, table: str, shard: int, patients: Set[str] | None = None) -> pl.DataFrame:
+        """A table's live rows in one shard, numbered. For a few `patients`, only their files are read."""
+        parts = self._parts(table, table, shard, patients)
+        rows = pl.concat([no_rows(table, self.zone)[0], *parts], how="diagonal")
+        if parts and (retired := self._by_place.get((table, shard, "retired"))):
             rows = rows.join(pl.concat(map(self.parquet, retired)), on=ROW, how="anti", maintain_order="left")
         return rows
 
-    def _current(self, table: str, shard: int) -> pl.DataFrame:
-        rows = self.stored(table, shard)
-        if (received := self._received.get(table, {}).get(shard)) is not None:
-            rows = journal.applied(TABLES[table], rows, received)
-        return rows.drop(ROW)
-
     @cached_property
     def _labels(self) -> pl.DataFrame:
-        return self._current("labels", WHOLE)
+        return self.stored("labels", WHOLE).drop(ROW)
 
     @cached_property
-    def _updated_surgeries(self) -> pl.DataFrame:
-        """The operations that the journal names, from any shard: their patient may have changed."""
-        received = pl.concat(self._received["surgeries"].values()).sort("_entry", maintain_order=True)
+    def _updated_surgeries(self) -> Updated:
+        """What the journal does to operations, in any shard: their patient may have changed."""
+        received = pl.concat(self._received["surgeries"].values())
         held = (self.stored("surgeries", n).join(received, on="surgery_id", how="semi") for n in self.shards)
-        return journal.applied(TABLES["surgeries"], pl.concat(held, how="diagonal"), received).drop(ROW)
+        return updated(TABLES["surgeries"], pl.concat(held, how="diagonal"), received)
+
+    def _in_shard(self, table: str, shard: int, patients: Set[str] | None, part: int) -> pl.DataFrame:
+        """Part 0 is the current rows, the journal's included. Part 1 is their earlier versions."""
+
+        def theirs(rows: pl.DataFrame) -> pl.DataFrame:
+            return rows if patients is None else rows.filter(pl.col("patient_id").is_in(list(patients)))
+
+        def here(rows: pl.DataFrame) -> pl.DataFrame:
+            return theirs(self.numbers.by_shard(rows).get(shard, rows.clear()))
+
+        stored, change = cache(lambda: self.stored(table, shard, patients)), None
+        if table == "surgeries" and table in self._received:
+            whole = self._updated_surgeries
+            change = Updated(here(whole.added), whole.retired, here(whole.earlier))
+        elif shard in self._received.get(table, {}) and len(updates := theirs(self._received[table][shard])):
+            reached = self.stored(table, shard, set(updates["patient_id"].unique())) if part else stored()
+            change = updated(STORED[table], reached, updates)
+        if not part:
+            return (change.over(stored()) if change else stored()).drop(ROW)
+        parts = self._parts(table, earlier_of(table), shard, patients) + ([change.earlier] if change else [])
+        return pl.concat([no_rows(table, self.zone)[1], *parts], how="diagonal")
+
+    def _filed(self, places: Mapping[int, Set[str] | None], leaving: Sequence[str] = ()) -> Filed:
+        def read(table: str, part: int) -> pl.DataFrame:
+            if table == "labels":
+                return self._labels
+            parts = [self._in_shard(table, shard, patients, part) for shard, patients in places.items()]
+            rows = pl.concat(parts, how="diagonal")
+            return rows.filter(~pl.col("patient_id").is_in(leaving)) if leaving else rows
+
+        return Filed(lambda table: read(table, 0), lambda table: read(table, 1), self.aliases)
+
+    def filed(self, patients: Iterable[str]) -> Filed:
+        """A few patients' rows, wherever they are, with those of any ID merged with theirs."""
+        places: dict[int, set[str]] = {}
+        for patient_id, shard in self._shards_of_patients(self.same_people(patients)).items():
+            places.setdefault(shard, set()).add(patient_id)
+        return self._filed(places or {WHOLE: set()})
+
+    def records(self, shard: int) -> Records:
+        arriving: dict[int, set[str]] = {}
+        for patient_id, (filed, read) in self._moves.items():
+            if read == shard:
+                arriving.setdefault(filed, set()).add(patient_id)
+        leaving = [patient_id for patient_id, (filed, _) in self._moves.items() if filed == shard]
+        return Records(self._filed({shard: None, **arriving}, leaving).reader(STORED), self.context)
 
     def table(self, table: str, shard: int) -> pl.DataFrame:
         """A table's rows in one shard, the journal's included."""
-        if table == "labels":
-            return self._labels.join(self.table("surgeries", shard), on="surgery_id", how="semi")
-        if table == "surgeries" and table in self._received:
-            updated = self._updated_surgeries
-            others = self.stored(table, shard).drop(ROW).join(updated, on="surgery_id", how="anti")
-            return pl.concat(
-                [others, self.numbers.by_shard(updated).get(shard, updated.clear())], how="diagonal"
-            )
-        return self._current(table, shard)
-
-    def records(self, shard: int) -> Records:
-        return Records(partial(self.table, shard=shard), self.context)
+        return self.records(shard)[table]
 
     def patient(self, patient_id: str) -> Records:
         """One patient's records."""
-        self._received  # noqa: B018  (it numbers the journal's patients)
-        number = self.numbers.shard_of(patient_id)
-        return self.records(WHOLE if number is None else number).of_patients(pl.Series([patient_id]))
+        return Records(self.filed([patient_id]).reader(STORED), self.context)
 
     def received_in(self, shard: int) -> list[pl.DataFrame]:
-        """The journal's rows that bear on a shard."""
-        held = [rows for parts in self._received.values() for n, rows in parts.items() if n in (shard, WHOLE)]
+        """The journal's rows that bear on a shard, and the merged patients, whose rows may be elsewhere."""
+        held = [parts[shard] for parts in self._received.values() if shard in parts]
         if "surgeries" in self._received:  # an operation may have left this shard for another
-            held.append(
-                self.stored("surgeries", shard).join(self._updated_surgeries, on="surgery_id", how="semi")
-            )
-        return held
+            held.append(self._updated_surgeries.earlier)
+        return [
+            *held,
+            pl.DataFrame({"patient_id": pl.Series(list(self._survivor.values()), dtype=pl.String)}),
+        ]

@@ -1,24 +1,51 @@
 """Taking back the latest import."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import polars as pl
+
 from periop.errors import InputError
 from periop.store import catalogue
+from periop.store.compaction import FEED, feed_batch, unlist
 from periop.store.database import Store
-from periop.store.snapshot import Batch, Snapshot
+from periop.store.files import File, sent_to
+from periop.store.journal import STORED
+from periop.store.snapshot import Batch, Snapshot, merged_settings
+
+
+def _as_sent(now: Snapshot, files: Sequence[File]) -> Iterator[tuple[str, pl.DataFrame]]:
+    tables = {sent_to(name): name for name in STORED}
+    for file in files:
+        if file.table in tables:
+            yield tables[file.table], now.in_zone(tables[file.table], file)
 
 
 def undo_last_import(store: Store) -> Batch:
+    """What a feed has sent since is merged again, as if the import had never been."""
     with store.changing_files():
-        batches = [batch for batch in Snapshot.read(store).batches if batch.kind != "erasure"]
-        if not any(batch.kind == "import" for batch in batches):
+        now = Snapshot.read(store)
+        last = next((batch for batch in reversed(now.batches) if batch.kind == "import"), None)
+        if last is None:
             raise InputError("There is no import to undo.")
-        last = batches[-1]
-        if last.kind != "import":
-            raise InputError(
-                "Rows from a feed have been stored on top of the last import, so it cannot be undone. "
-                "Import corrected files instead."
-            )
+        fed = [batch.id for batch in now.batches if batch.kind == FEED and batch.id > last.id]
+        gone = [file for file in now.files if file.batch in (last.id, *fed)]
+        kept = [batch for batch in now.batches if batch.id not in (last.id, *fed)]
+        # The feed's times were read in this zone, and its patients are as real, whatever import said so.
+        lasting = {name: now.settings[name] for name in ("timezone", "simulated") if name in now.settings}
+        beneath = replace(
+            now,
+            batches=kept,
+            files=[file for file in now.files if file.batch not in (last.id, *fed)],
+            settings=merged_settings([*(batch.settings for batch in kept), lasting]),
+        )
+        again = feed_batch(store, beneath, _as_sent(now, gone)) if fed or now.pending else None
         with store.writing() as connection:
-            connection.execute(catalogue.files.delete().where(catalogue.files.c.batch == last.id))
-            marked = catalogue.batches.update().where(catalogue.batches.c.id == last.id)
-            connection.execute(marked.values(undone=True))
+            unlist(connection, gone)
+            if again:
+                again.settings |= lasting
+                again.publish(connection, {})
+            batches = catalogue.batches
+            connection.execute(batches.delete().where(batches.c.id.in_(fed)))
+            connection.execute(batches.update().where(batches.c.id == last.id).values(undone=True))
     return last

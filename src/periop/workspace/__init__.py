@@ -2,16 +2,17 @@
 
 from periop.workspace.deriving import Deriving
 from periop.workspace.exporting import Exporting
-from periop.workspace.forecasting import Forecasting
-from periop.workspace.importing import Importing, ImportSummary
+from periop.workspace.feeding import Feeding
+from periop.workspace.importing import ImportSummary
 from periop.workspace.keeping import Keeping
 from periop.workspace.rating import Rating
 from periop.workspace.reading import Reading
 from periop.workspace.running import Running
 from periop.workspace.teaching import Teaching
+from periop.workspace.watching import Watching
 
 __all__ = ["ImportSummary", "Workspace"]
 
 
-class Workspace(Importing, Exporting, Keeping, Teaching, Reading, Running, Rating, Deriving, Forecasting):
+class Workspace(Feeding, Exporting, Keeping, Teaching, Reading, Running, Rating, Deriving, Watching):
     """A folder of one hospital's records, and everything that periop works out from them."""

@@ -43,7 +43,9 @@ class ImportSummary:
         return pl.DataFrame([asdict(tally) for tally in self.tallies]).drop("notices", strict=False)
 
 
-def _settings(mapping: mappings.Mapping, timezone: str | None, stored: Mapping[str, Any]) -> dict[str, Any]:
+def settings_from(
+    mapping: mappings.Mapping, timezone: str | None, stored: Mapping[str, Any]
+) -> dict[str, Any]:
     """What this import says about the workspace as a whole."""
     zone = stored.get("timezone")
     if timezone and zone and timezone != zone:
@@ -99,7 +101,9 @@ class Importing(Shards):
         with store.changing_files() as scratch:
             compact(store, scratch)
             before = Snapshot.read(store, taught)
-            batch = NewBatch(store, before, "import", _settings(reader.mapping, timezone, before.settings))
+            batch = NewBatch(
+                store, before, "import", settings_from(reader.mapping, timezone, before.settings)
+            )
             patients = cache(lambda: set(before.numbers.numbers["patient_id"]))
             around = Surroundings(
                 scratch,
@@ -115,7 +119,7 @@ class Importing(Shards):
                 _note_clock(batch, source)
             batch.settings |= reader.settings
             notices = reader.notices + _zone_notice(batch.view())
-            summary = ImportSummary(tallies, merger.finish(), _unknown(batch), notices, dry_run)
+            summary = ImportSummary(tallies, merger.finish(), unknown_in(batch), notices, dry_run)
             _require_operations(batch.view(), summary, reader.mapping)
             if not dry_run:
                 stored = {"tallies": [asdict(tally) for tally in tallies], "notices": summary.notices}
@@ -137,7 +141,7 @@ class Importing(Shards):
             return snapshot.problems()
 
 
-def _unknown(batch: NewBatch) -> pl.DataFrame:
+def unknown_in(batch: NewBatch) -> pl.DataFrame:
     view = batch.view()
     added = replace(
         view, files=[file for file in view.files if file.batch == batch.id and file.kind == "rows"]

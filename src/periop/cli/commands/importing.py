@@ -28,6 +28,7 @@ class Format(StrEnum):
     FHIR = "fhir"
     OMOP = "omop"
     MEDS = "meds"
+    HL7 = "hl7"
 
 
 _LISTED = 12

@@ -1,0 +1,1 @@
+"""The HL7 listener, live scoring, and replays."""

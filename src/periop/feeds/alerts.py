@@ -1,0 +1,66 @@
+"""Alerts that do not nag: each must persist before it is raised, and is raised once."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from periop.store.tower import alerts
+
+RISK, NOT_GIVEN, REDOSE = "risk", "prophylaxis not given", "redose due"
+# Drugs are charted late. A redose is warned of before it is due, so it need not wait.
+PERSISTENCE = {RISK: timedelta(minutes=5), NOT_GIVEN: timedelta(minutes=5), REDOSE: timedelta()}
+_CLEARING = {RISK: timedelta(minutes=5), NOT_GIVEN: timedelta(), REDOSE: timedelta()}
+
+
+@dataclass(frozen=True)
+class Sighting:
+    surgery_id: str
+    kind: str
+    subject: str
+    """What tells one alert of this kind from another in the same operation."""
+    time: datetime
+    holds: bool | None
+    """None where the data cannot say. That raises nothing, and ends nothing."""
+    reason: str = ""
+    model: int | None = None
+    shown: bool = True
+
+
+class Alerter:
+    def __init__(self) -> None:
+        self._runs: dict[tuple[str, str, str], tuple[bool | None, datetime, bool]] = {}
+        """For each possible alert: how it has stood, since when, and whether that has been acted on."""
+
+    def subjects(self, surgery_id: str, kind: str) -> list[str]:
+        return [subject for whose, its, subject in self._runs if (whose, its) == (surgery_id, kind)]
+
+    def see(self, connection: sa.Connection, seen: Sighting) -> None:
+        key = seen.surgery_id, seen.kind, seen.subject
+        holds, since, settled = self._runs.get(key, (None, seen.time, False))
+        if holds != seen.holds:
+            since, settled = seen.time, False
+        due = (
+            seen.holds is not None
+            and seen.time - since >= (PERSISTENCE if seen.holds else _CLEARING)[seen.kind]
+        )
+        if due and not settled:
+            this = sa.tuple_(alerts.c.surgery_id, alerts.c.kind, alerts.c.subject) == key
+            if not seen.holds:
+                connection.execute(
+                    alerts.update().where(this, alerts.c.ended.is_(None)).values(ended=seen.time)
+                )
+            # One that comes back is the same alert, and keeps its acknowledgement.
+            elif not connection.execute(alerts.update().where(this).values(ended=None)).rowcount:
+                named = ("surgery_id", "kind", "subject", "reason", "model", "shown")
+                connection.execute(
+                    alerts.insert().values(raised=seen.time, **{n: getattr(seen, n) for n in named})
+                )
+        self._runs[key] = seen.holds, since, settled or due
+
+    def keep(self, connection: sa.Connection, going_on: Collection[str], now: datetime) -> None:
+        """Ends the alerts of every other operation."""
+        self._runs = {key: run for key, run in self._runs.items() if key[0] in going_on}
+        over = alerts.c.ended.is_(None) & alerts.c.surgery_id.not_in(going_on)
+        connection.execute(alerts.update().where(over).values(ended=now))

@@ -1,0 +1,54 @@
+"""A feed's time. It never runs backwards, and never gives the same moment twice."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+from periop.records import times
+from periop.sources.hl7.times import instant
+
+_TICK = timedelta(microseconds=1)
+DAWN = datetime(1900, 1, 3, tzinfo=UTC)
+
+
+class Clock:
+    """The machine's own time."""
+
+    replaying = False
+
+    def __init__(self) -> None:
+        self._given = DAWN
+
+    def _reading(self) -> datetime:
+        return times.now()
+
+    def resume(self, last: datetime) -> None:
+        """`last` is the latest moment that an earlier run gave out."""
+        self._given = max(self._given, last)
+
+    def peek(self) -> datetime:
+        return max(self._reading(), self._given)
+
+    def next(self, sent: str = "") -> datetime:
+        """A moment later than all before it. `sent` is the time in the message that it is for."""
+        self._given = max(self._reading(), self._given + _TICK)
+        return self._given
+
+
+class ReplayClock(Clock):
+    """The latest time that a message gave, running on at the ordinary rate until the next."""
+
+    replaying = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._set = DAWN, time.monotonic()
+
+    def _reading(self) -> datetime:
+        moment, at = self._set
+        return moment + timedelta(seconds=time.monotonic() - at)
+
+    def next(self, sent: str = "") -> datetime:
+        if sent and (moment := instant(sent)) > self.peek():
+            self._set, self._given = (moment, time.monotonic()), moment
+            return moment
+        return super().next()

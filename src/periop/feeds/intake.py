@@ -1,0 +1,138 @@
+"""Storing messages. None is accepted until the transaction that holds it is on disk."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from threading import Event, Lock
+
+import sqlalchemy as sa
+
+from periop.feeds.clock import Clock
+from periop.feeds.faults import log, log_fault
+from periop.sources.hl7.interpreting import Interpreted, Outcome, interpret
+from periop.sources.hl7.message import REJECT, Answer, Message, RefusalError, header_fields, text_of
+from periop.sources.hl7.statements import Known, Row
+from periop.sources.mapping import Mapping
+from periop.store import Snapshot, aliases, feed, journal
+from periop.store.erasure import Erased
+from periop.store.journal import STORED
+from periop.workspace import Workspace
+from periop.workspace.feeding import stored_operations
+
+REPLAY, SIMULATED = "periop replay", "simulated"
+"""What a replay calls itself in MSH-3, and in MSH-4 if its patients are invented."""
+_NOT_STORED = Answer(
+    REJECT, "It could not be stored: the disk is full or the database is away. Send it again.", 207
+)
+_FAULT = Answer(REJECT, "periop failed while reading it. This is a fault in periop.", 207)
+
+
+class _Surroundings:
+    def __init__(self, workspace: Workspace, connection: sa.Connection, zone: str | None) -> None:
+        self._workspace, self._connection, self.zone = workspace, connection, zone
+        self.admitted = Erased(workspace.store).without
+
+    def has_stored(self, digest: str) -> bool:
+        return feed.has_stored(self._connection, digest)
+
+    def known(self, patient_id: str) -> Known:
+        return feed.known(self._connection, patient_id)
+
+    def operations(self, patient_id: str) -> dict[str, Row]:
+        with self._workspace.snapshot() as snapshot:
+            return stored_operations(snapshot, patient_id)
+
+
+def _for_inspection(outcome: Outcome) -> dict[str, object]:
+    header = header_fields(outcome.text)
+    return {
+        "received": outcome.received,
+        "sender": header[3].partition("^")[0][:80],
+        "kind": "^".join(header[9].split("^")[:2])[:20],
+        "code": outcome.answer.code,
+        "reason": outcome.answer.reason,
+        "patient_id": outcome.patient_id,
+        "message": outcome.text[: feed.KEPT_CHARACTERS].replace("\r", "\n"),
+    }
+
+
+def _store(connection: sa.Connection, read: Interpreted) -> None:
+    for table, updates in read.updates.tables.items():
+        journal.append(connection, STORED[table], updates)
+    feed.remember(connection, read.known)
+    for old, new, time in read.merges:
+        aliases.merge(connection, old, new, time)
+    stored = [{"digest": each.digest, "received": each.received} for each in read.outcomes if each.digest]
+    feed.add(connection, feed.digests, stored)
+    feed.add(connection, feed.messages, [_for_inspection(o) for o in read.outcomes if o.worth_a_look])
+
+
+class Intake:
+    def __init__(self, workspace: Workspace, mapping: Mapping, clock: Clock) -> None:
+        self._workspace, self._mapping, self.clock = workspace, mapping, clock
+        self._storing = Lock()
+        self.arrived = Event()
+        self.answers: Counter[str] = Counter()
+        self.last: datetime | None = None
+        """When a message last came."""
+        self.failing = False
+        self.read_settings(Snapshot.read(workspace.store))
+
+    def read_settings(self, snapshot: Snapshot) -> None:
+        self._zone, self._simulated = snapshot.settings.get("timezone"), snapshot.settings.get("simulated")
+
+    def watermark(self) -> datetime:
+        """A moment such that all that was received by then is stored, and all else will be received later."""
+        with self._storing:
+            return self.clock.next()
+
+    def _admit(self, message: Message) -> None:
+        if message.header.get(3) != REPLAY:
+            return
+        if not self.clock.replaying:
+            raise RefusalError(
+                "This listener takes a live feed. For a replay, start it with --replay.", REJECT, 202
+            )
+        if (message.header.get(4) == SIMULATED) != bool(self._simulated):
+            raise RefusalError("Simulated and real patients cannot share a workspace.", REJECT, 202)
+
+    def _stored(self, contents: Sequence[bytes]) -> list[Answer]:
+        with self._storing, self._workspace.store.writing() as connection:
+            around = _Surroundings(self._workspace, connection, self._zone)
+            read = interpret(contents, self._mapping, around, self.clock.next, self._admit)
+            _store(connection, read)
+        self.failing = False
+        self.arrived.set()
+        return [outcome.answer for outcome in read.outcomes]
+
+    def _answers(self, contents: Sequence[bytes]) -> list[Answer]:
+        try:
+            return self._stored(contents)
+        except (sa.exc.OperationalError, OSError):
+            if not self.failing:
+                log.error("Messages cannot be stored, and are being refused. Is the disk full?")
+            self.failing = True
+            return [_NOT_STORED] * len(contents)
+        except Exception as error:  # one message must cost no other its place
+            if len(contents) > 1:
+                return [answer for content in contents for answer in self._answers([content])]
+            log_fault("Reading a message", error)
+            return [self._kept_unread(contents[0])]
+
+    def _kept_unread(self, content: bytes) -> Answer:
+        try:
+            with self._workspace.store.writing() as connection:
+                outcome = Outcome(text_of(content), self.clock.peek(), _FAULT)
+                feed.add(connection, feed.messages, [_for_inspection(outcome)])
+        except sa.exc.SQLAlchemyError:
+            return _NOT_STORED
+        return _FAULT
+
+    def receive(self, contents: Sequence[bytes]) -> list[bytes]:
+        """Stores messages in one transaction, and returns the acknowledgement of each."""
+        answers = self._answers(contents)
+        self.answers.update(answer.code for answer in answers)
+        self.last = now = self.clock.peek()
+        return [
+            answer.to(text_of(content[:4096]), now) for answer, content in zip(answers, contents, strict=True)
+        ]

@@ -1,0 +1,133 @@
+"""What a replay plays: a workspace's own operations, or simulated ones that keep some rooms busy."""
+
+import heapq
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from periop.demo import Hospital
+from periop.feeds.composing import Row, messages
+from periop.feeds.intake import REPLAY, SIMULATED
+from periop.records import TABLES, Records, times
+from periop.sources.mapping import parse_mapping
+from periop.timeline import known_time, latest
+from periop.workspace import Workspace
+
+LEAD = timedelta(hours=2)
+"""A patient's replay begins this long before their incision, with all that was known of them by then."""
+_PLAYED = [name for name in TABLES if name not in ("labels", "orders", "therapies")]
+_SIMULATED_AT_ONCE = 240
+SIMULATED_SITE = parse_mapping(Hospital(1).mapping().encode(), "the simulated hospital")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One patient's rows."""
+
+    lead: datetime
+    tables: dict[str, pl.DataFrame]
+    simulated: bool
+    shift: timedelta = timedelta()
+
+    def _rows(self, name: str) -> list[Row]:
+        end = TABLES[name].end or ("death_time" if name == "patients" else None)
+        rows = self.tables[name].with_columns(pl.col(pl.Datetime) + self.shift)
+        return rows.with_columns(known=known_time(name), ended=latest(end) if end else None).to_dicts()
+
+    def messages(self) -> list[tuple[datetime, bytes]]:
+        sender = f"{REPLAY}|{SIMULATED if self.simulated else 'recorded'}"
+        return messages({name: self._rows(name) for name in self.tables}, self.lead, sender)
+
+
+def _by_patient(records: Records, patients: pl.Series) -> dict[str, dict[str, pl.DataFrame]]:
+    theirs = records.of_patients(patients)
+    split = {name: theirs[name].partition_by("patient_id", as_dict=True) for name in _PLAYED}
+    none = {name: theirs[name].clear() for name in _PLAYED}
+    return {each: {name: split[name].get((each,), none[name]) for name in _PLAYED} for each in patients}
+
+
+def recorded(source: Workspace, since: date | None, until: date | None) -> list[Part]:
+    """The patients operated on between two dates, both included, at their own times."""
+
+    def parts(records: Records) -> list[Part]:
+        day = pl.col("incision_time").dt.date()
+        chosen = records["surgeries"].filter(
+            times.is_exact("incision_time"), day.is_between(since or date.min, until or date.max)
+        )
+        leads = dict(chosen.group_by("patient_id").agg(pl.min("incision_time") - LEAD).iter_rows())
+        tables = _by_patient(records, pl.Series(list(leads), dtype=pl.String))
+        return [Part(lead, tables[each], records.context.simulated) for each, lead in leads.items()]
+
+    return sorted(
+        itertools.chain(*source.each_shard(parts, "Reading operations")), key=lambda part: part.lead
+    )
+
+
+def _invented(seed: int, count: int) -> Iterator[dict[str, pl.DataFrame]]:
+    """Patients with one monitored operation, and a month of records after it."""
+    with TemporaryDirectory() as folder:
+        Hospital(count, seed, labels="none", vitals=count, notes=False).write(f"{folder}/extract", "parquet")
+        workspace = Workspace(f"{folder}/workspace")
+        workspace.load(f"{folder}/extract")
+        with workspace.snapshot() as snapshot:
+            records = snapshot.records(0)
+            followed = pl.col("closure_time") < records.context.as_of - timedelta(days=31)
+            single = records["surgeries"].filter(
+                pl.col("patient_id").is_unique(),
+                followed,
+                times.is_exact("incision_time"),
+                times.is_exact("closure_time"),
+            )
+            tables = _by_patient(records, single["patient_id"].sort().shuffle(seed))
+        workspace.store.close()
+    yield from tables.values()
+
+
+def simulated(
+    rooms: int,
+    start: datetime,
+    end: datetime | None,
+    seed: int = 0,
+    turnover: timedelta = timedelta(minutes=20),
+) -> Iterator[Part]:
+    """Each room from `start` on, day and night. Nobody begins after `end`."""
+    free = [(start + timedelta(minutes=room % 6), room) for room in range(1, rooms + 1)]
+    heapq.heapify(free)
+    size = min(_SIMULATED_AT_ONCE, 20 + 5 * rooms)
+    # Training takes seeds from 0 up, so these are far from them.
+    patients = itertools.chain.from_iterable(
+        _invented(10**6 * (seed + 1) + n, size) for n in itertools.count()
+    )
+    for number in itertools.count(1):
+        incision, room = heapq.heappop(free)
+        if end and incision > end:
+            return
+        name, tables = f"{start:%y%m%d%H%M}-{number}", next(patients)
+        tables = {table: rows.with_columns(patient_id=pl.lit(f"P{name}")) for table, rows in tables.items()}
+        tables["surgeries"] = tables["surgeries"].with_columns(
+            surgery_id=pl.lit(f"S{name}"), room=pl.lit(f"OR {room}")
+        )
+        began, closed = (
+            tables["surgeries"]
+            .select(pl.col("incision_time", "closure_time").dt.convert_time_zone("UTC"))
+            .row(0)
+        )
+        heapq.heappush(free, (incision + (closed - began) + turnover, room))
+        yield replace(Part(incision - LEAD, tables, True), shift=incision - began)
+
+
+def in_order(parts: Iterable[Part]) -> Iterator[tuple[datetime, bytes]]:
+    """Every message of patients who come in the order of their `lead`. Each is composed only when due."""
+    waiting: list[tuple[float, int, datetime, bytes]] = []
+    numbers = itertools.count()
+    for part in parts:
+        while waiting and waiting[0][0] <= part.lead.timestamp():
+            yield heapq.heappop(waiting)[2:]
+        for sent, content in part.messages():
+            heapq.heappush(waiting, (sent.timestamp(), next(numbers), sent, content))
+    while waiting:
+        yield heapq.heappop(waiting)[2:]

@@ -1,0 +1,70 @@
+"""A replay through a listener and tower of its own."""
+
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+
+from periop.errors import InputError
+from periop.feeds.clock import ReplayClock
+from periop.feeds.programmes import LEAD
+from periop.feeds.replay import Pace, Played, play
+from periop.feeds.service import Service
+from periop.sources.mapping import Mapping
+from periop.store import feed
+from periop.workspace import Workspace
+
+_FIRST_MORNING = datetime(2026, 1, 5, 13, tzinfo=UTC)
+"""Eight o'clock at the simulated hospital, just after its records end."""
+_AHEAD = timedelta(minutes=5)
+
+
+def next_morning(workspace: Workspace | None) -> datetime:
+    """When simulated operations can begin, after any that were replayed there before."""
+    if workspace is None or not workspace.store.exists:
+        return _FIRST_MORNING
+    with workspace.store.reading() as connection:
+        last = feed.last_received(connection) or _FIRST_MORNING - timedelta(days=2)
+    return _FIRST_MORNING + timedelta(days=max(0, (last + LEAD - _FIRST_MORNING).days + 1))
+
+
+def keep_up(service: Service, moment: datetime, behind: timedelta = _AHEAD) -> None:
+    """Waits for the tower, so that a fast replay raises the alerts that a slow one would."""
+    while not (
+        (theatre := service.tower.theatre) and moment - min(theatre.time, theatre.audited + _AHEAD) <= behind
+    ):
+        if service.failing - {"Compacting"}:
+            raise RuntimeError("The tower failed during the replay. Its log says where.")
+        service.intake.arrived.set()
+        time.sleep(0.02)
+
+
+def rehearse(
+    workspace: Workspace,
+    messages: Iterator[tuple[datetime, bytes]],
+    mapping: Mapping,
+    pace: Pace,
+    models: Sequence[bytes] = (),
+) -> Played:
+    first = next(messages)
+    if workspace.store.exists:
+        with workspace.snapshot() as snapshot:
+            if snapshot.counts and not (snapshot.context.simulated and mapping.simulated):
+                raise InputError(
+                    f"{workspace.folder} already holds records. Give the replay a new folder with -w."
+                )
+        if next_morning(workspace) != _FIRST_MORNING and first[0] < next_morning(workspace) - LEAD:
+            raise InputError(f"{workspace.folder} holds a later replay. Give a new folder with -w.")
+    workspace.prepare_feed(mapping)
+    for model in models:
+        workspace.add_tower_model(model)
+    with Service(workspace, mapping=mapping, clock=ReplayClock()) as service:
+
+        def sent(moment: datetime, played: Played) -> bool:
+            workspace.progress("Replaying messages", played.answers.total(), None)
+            keep_up(service, moment)
+            return True
+
+        played = play(itertools.chain([first], messages), ("127.0.0.1", service.port), pace, sent)
+        keep_up(service, service.clock.peek(), timedelta())
+    return played

@@ -1,0 +1,93 @@
+"""Sending a programme's messages over MLLP, at a pace."""
+
+import socket
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from periop.errors import InputError
+from periop.feeds.clock import DAWN
+from periop.feeds.mllp import Frames, framed
+
+_AT_ONCE = 200
+_SOON, _PATIENCE = 0.01, 120
+"""Seconds."""
+
+
+@dataclass
+class Pace:
+    """Waits as the messages' own times did, `speed` times faster. 0 never waits."""
+
+    speed: float
+    sleep: Callable[[float], object] = time.sleep
+    _last: tuple[float, float] | None = None
+
+    def delay(self, moment: datetime, idle: bool) -> float:
+        """Seconds until this moment's messages are due. While theatres are `idle`, time is skipped."""
+        then, now = moment.timestamp(), time.monotonic()
+        due = now
+        if self._last and self.speed and not idle:
+            due = self._last[1] + (then - self._last[0]) / self.speed
+        self._last = then, max(due, now - 1)  # a stall is not made up for in a rush
+        return due - now
+
+
+@dataclass
+class Played:
+    answers: Counter[str] = field(default_factory=Counter)
+    first_refusal: str = ""
+
+
+def _exchange(connection: socket.socket, frames: Frames, contents: list[bytes], played: Played) -> None:
+    connection.sendall(b"".join(map(framed, contents)))
+    answers: list[bytes] = []
+    while len(answers) < len(contents):
+        if not (data := connection.recv(2**16)):
+            raise ConnectionResetError
+        answers += frames.add(data)
+    for answer in answers:
+        _, code, _, reason, *_ = [
+            *answer.decode(errors="replace").partition("\rMSA")[2].partition("\r")[0].split("|"),
+            "",
+            "",
+            "",
+        ]
+        if code == "AR":
+            raise InputError(f"The listener refused the replay: {reason}")
+        played.answers[code] += 1
+        played.first_refusal = played.first_refusal or (reason if code != "AA" else "")
+
+
+def play(
+    messages: Iterable[tuple[datetime, bytes]],
+    address: tuple[str, int],
+    pace: Pace,
+    sent: Callable[[datetime, Played], bool] = lambda *_: True,
+) -> Played:
+    """Messages that are due go together. `sent` is told how far they reach, and says whether to go on."""
+    played, frames, in_theatre, last = Played(), Frames(), 0, DAWN
+    held: list[bytes] = []
+    try:
+        with socket.create_connection(address, _PATIENCE) as connection:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            for moment, content in messages:
+                due = time.monotonic() + pace.delay(moment, idle=in_theatre <= 0)
+                if held and (due > time.monotonic() + _SOON or len(held) >= _AT_ONCE):
+                    _exchange(connection, frames, held, played)
+                    if not sent(last, played):
+                        return played
+                    held = []
+                if not held:
+                    pace.sleep(max(0.0, due - time.monotonic()))
+                held, last = [*held, content], moment
+                in_theatre += (b"|DTM|incision|" in content) - (b"|DTM|closure|" in content)
+            if held:
+                _exchange(connection, frames, held, played)
+                sent(last, played)
+    except OSError as error:
+        raise InputError(
+            f"The listener at {address[0]}:{address[1]} did not answer: {error.strerror or 'it went quiet'}."
+        ) from error
+    return played

@@ -1,0 +1,112 @@
+"""The listener, live scoring and compaction, each on a thread of the process that serves the app."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from threading import Event, Thread
+from typing import Self
+
+import sqlalchemy as sa
+from filelock import FileLock, Timeout
+
+from periop.errors import InputError
+from periop.feeds.clock import Clock
+from periop.feeds.faults import log_fault
+from periop.feeds.intake import Intake
+from periop.feeds.listener import Listener
+from periop.feeds.tower import Tower
+from periop.sources.mapping import Mapping
+from periop.store import catalogue, feed
+from periop.store.compaction import compact
+from periop.store.tower import watches
+from periop.workspace import Workspace
+
+_GATHERING = 0.05
+"""Seconds between the first of a burst of messages and the pass that scores them."""
+_COMPACT_AT_ENTRIES, _COMPACT_AT_SECONDS = 500, 600
+
+
+class Service:
+    """Made, it has checked its settings and taken its port. Entered, it runs."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        port: int = 0,
+        *,
+        host: str = "127.0.0.1",
+        allowed: Sequence[str] = (),
+        mapping: Mapping | None = None,
+        timezone: str | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        self.workspace, self.clock, mapping = workspace, clock or Clock(), mapping or Mapping()
+        with ExitStack() as held:
+            self.listener = Listener(host, port, allowed)
+            held.enter_context(self.listener.socket)
+            workspace.prepare_feed(mapping, timezone)
+            try:
+                held.enter_context(
+                    FileLock(workspace.folder / "locks" / "feed", blocking=False, thread_local=False)
+                )
+            except Timeout:
+                raise InputError(f"Another listener is already feeding {workspace.folder}.") from None
+            with workspace.store.reading() as connection:
+                earlier = (
+                    feed.last_received(connection),
+                    connection.scalar(sa.select(sa.func.max(watches.c.latest))),
+                )
+            for moment in filter(None, earlier):
+                self.clock.resume(moment)
+            self.intake = Intake(workspace, mapping, self.clock)
+            self.tower = Tower(workspace, self.intake)
+            self._held = held.pop_all()
+        self.port, self._stopping = self.listener.port, Event()
+        self.failing: set[str] = set()
+        self._compacted = time.monotonic()
+
+    def _attempt(self, doing: str, work: Callable[[], None]) -> None:
+        try:
+            work()
+            self.failing.discard(doing)
+        except Exception as error:  # the feed must outlive it, and the page says so
+            if doing not in self.failing:
+                log_fault(doing, error)
+            self.failing.add(doing)
+
+    def _watch(self) -> None:
+        while not self._stopping.is_set():
+            if self.intake.arrived.wait(1):
+                time.sleep(_GATHERING)
+            self.intake.arrived.clear()
+            self._attempt("Scoring", self.tower.score)
+            self._attempt("Checking prophylaxis", self.tower.audit)
+
+    def _compact(self) -> None:
+        store = self.workspace.store
+        with store.reading() as connection:
+            waiting = connection.scalar(sa.select(sa.func.count()).select_from(catalogue.journal)) or 0
+        if waiting >= _COMPACT_AT_ENTRIES or (
+            waiting and time.monotonic() - self._compacted > _COMPACT_AT_SECONDS
+        ):
+            with store.changing_files() as scratch:
+                # Entries that the tower has yet to see stay, so that it need not read the files again.
+                compact(store, scratch, None if "Scoring" in self.failing else self.tower.watched.cursor)
+            with store.writing() as connection:
+                feed.prune(connection, self.clock.peek())
+            self._compacted = time.monotonic()
+
+    def _tidy(self) -> None:
+        while not self._stopping.wait(1):
+            self._attempt("Compacting", self._compact)
+
+    def __enter__(self) -> Self:
+        for work in (self._watch, self._tidy):
+            (thread := Thread(target=work, name=f"tower{work.__name__}", daemon=True)).start()
+            self._held.callback(thread.join)
+        self._held.callback(self._stopping.set)
+        self._held.enter_context(self.listener.serving(self.intake.receive))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()

@@ -1,0 +1,223 @@
+"""Live scoring: each open operation, each minute, by the same function as `periop predict`."""
+
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from periop.feeds.alerts import NOT_GIVEN, REDOSE, RISK, Alerter, Sighting
+from periop.feeds.intake import Intake
+from periop.forecasts import Forecast, score
+from periop.forecasts.moments import LONGEST_OPEN
+from periop.prophylaxis import due
+from periop.records import Records
+from periop.records.versions import versions_of
+from periop.store import feed
+from periop.store import tower as tables
+from periop.store.keys import Keys
+from periop.store.watched import Watched
+from periop.timeline import latest
+from periop.timeline.versions import stood_at
+from periop.workspace import Workspace
+
+_MINUTE = timedelta(minutes=1)
+_MOMENTS = {"surgery_id": pl.String(), "time": pl.Datetime("us", "UTC"), "occasion": pl.String()}
+
+
+@dataclass(frozen=True)
+class Operation:
+    surgery_id: str
+    patient_id: str
+    room: str | None
+    procedure: str | None
+    incision: datetime
+    first_known: datetime
+    closed: datetime | None
+    """When its closure became known."""
+    leads: bool
+    """Several procedures in one visit share a tile and alerts, which are the first one's."""
+
+
+@dataclass(frozen=True)
+class Theatre:
+    """How things stood at the last pass."""
+
+    time: datetime
+    records: Records
+    operations: list[Operation]
+    models: dict[int, Forecast]
+    prophylaxis: dict[str, dict[str, Any]]
+    audited: datetime
+
+
+def _operations(records: Records, now: datetime) -> list[Operation]:
+    """Those of the last day that began at a known time."""
+    first = records[versions_of("surgeries")].group_by("surgery_id").agg(_first=pl.col("received_time").min())
+    incision, precision = latest("incision_time"), pl.col("closure_time_precision")
+    timed = precision.is_in(["exact", "hour"])
+    rows = (
+        records["surgeries"]
+        .filter(pl.col("incision_time_precision").is_in(["exact", "hour"]), precision.is_null() | timed)
+        .join(first, on="surgery_id")
+        .select(
+            *("surgery_id", "patient_id", "room", "procedure", incision),
+            first_known=pl.max_horizontal(incision, "_first"),
+            closed=pl.when(timed).then(pl.max_horizontal(latest("closure_time"), "received_time")),
+            leads=pl.col("surgery_id") == pl.min("surgery_id").over("patient_id", "incision_time"),
+        )
+        .with_columns(pl.col(pl.Datetime).dt.convert_time_zone("UTC"))
+        .filter(pl.col("incision_time") > now - LONGEST_OPEN)
+    )
+    return [Operation(*row) for row in rows.iter_rows()]
+
+
+class Tower:
+    def __init__(self, workspace: Workspace, intake: Intake) -> None:
+        self._workspace, self._intake, self.watched = workspace, intake, Watched()
+        self.keys, self._alerter = Keys(workspace.store), Alerter()
+        self._models: dict[int, Forecast] = {}
+        self._through = intake.watermark()
+        """Every minute up to this one is scored. Those before the tower started never are."""
+        self._audited, self._going_on = self._through - _MINUTE, {""}
+        self._prophylaxis: dict[str, dict[str, Any]] = {}
+        self.theatre: Theatre | None = None
+
+    def _moments(
+        self, operations: list[Operation], news: Set[str], now: datetime
+    ) -> Iterator[tuple[str, datetime, str]]:
+        for each in operations:
+            since = max(self._through, each.first_known - timedelta(microseconds=1))
+            minute = each.incision + ((since - each.incision) // _MINUTE + 1) * _MINUTE
+            while minute <= now and (each.closed is None or minute < each.closed):
+                yield each.surgery_id, minute, tables.MINUTE
+                minute += _MINUTE
+            if each.closed and each.closed <= now:
+                if each.closed > self._through:
+                    yield each.surgery_id, each.closed, tables.CLOSURE
+            elif each.patient_id in news and each.first_known <= now:
+                yield each.surgery_id, now, tables.MESSAGE
+
+    def _read_settings(self) -> bool:
+        with self._workspace.store.reading() as connection:
+            shown, numbers = tables.is_shown(connection), tables.in_use(connection)
+        self._models = {n: self._models.get(n) or self._workspace.tower_forecast(n) for n in numbers}
+        return shown
+
+    def _count_minutes(
+        self, connection: sa.Connection, operations: list[Operation], moments: pl.DataFrame
+    ) -> None:
+        counts = dict(moments.filter(occasion=tables.MINUTE).group_by("surgery_id").len().iter_rows())
+        watches, counted = tables.watches, [each for each in operations if each.surgery_id in counts]
+        named = sa.select(watches.c.surgery_id).where(watches.c.surgery_id.in_(counts))
+        begun = set(connection.scalars(named)) if counts else set()
+        rows = [
+            {
+                "patient_id": o.patient_id,
+                "room": o.room,
+                "latest": moments["time"].max(),
+                "whose": o.surgery_id,
+                "more": counts[o.surgery_id] * o.leads,
+            }
+            for o in counted
+        ]
+        whose, more = sa.bindparam("whose"), sa.bindparam("more")
+        if new := [row | {"key": self.keys(str(row["whose"]))} for row in rows if row["whose"] not in begun]:
+            connection.execute(watches.insert().values(surgery_id=whose, minutes=more), new)
+        if old := [row for row in rows if row["whose"] in begun]:
+            connection.execute(
+                watches.update()
+                .where(watches.c.surgery_id == whose)
+                .values(minutes=watches.c.minutes + more),
+                old,
+            )
+
+    def _forecasts(self, records: Records, moments: pl.DataFrame, shown: bool) -> list[dict[str, Any]]:
+        """Reasons are worked out only if they will be read. `periop predict` gives the same ones later."""
+        rows = []
+        for number, forecast in self._models.items() if len(moments) else ():
+            scored = score(forecast, records, moments.drop("occasion"), reasons=shown)
+            scored = scored.with_columns(moments["time"], moments["occasion"], model=number, shown=shown)
+            rows += scored.select(c.name for c in tables.forecasts.c if c.name in scored.columns).to_dicts()
+        return rows
+
+    def _risk_sightings(self, forecasts: list[dict[str, Any]], leading: Set[str]) -> Iterator[Sighting]:
+        for row in forecasts:
+            if row["occasion"] == tables.MINUTE and row["surgery_id"] in leading:
+                forecast = self._models[row["model"]]
+                reason = (
+                    f"risk of {forecast.outcome.replace('_', ' ')} is at or over {forecast.threshold:.1%}"
+                )
+                # One that was raised in silence has told nobody, so it must not hold back one that will.
+                subject = f"model {row['model']}{'' if row['shown'] else ', silent'}"
+                yield Sighting(
+                    row["surgery_id"],
+                    RISK,
+                    subject,
+                    row["time"],
+                    row["alert"],
+                    reason,
+                    row["model"],
+                    row["shown"],
+                )
+
+    def score(self) -> None:
+        """Takes in what has arrived, and stores a forecast for it and for every minute that has passed."""
+        now = self._intake.watermark()
+        with self._workspace.snapshot() as snapshot:
+            self._intake.read_settings(snapshot)
+            news = self.watched.refresh(snapshot, now - LONGEST_OPEN, now + LONGEST_OPEN)
+            records = self.watched.records(snapshot)
+        shown, operations = self._read_settings(), _operations(records, now)
+        moments = pl.DataFrame(list(self._moments(operations, news, now)), _MOMENTS, orient="row")
+        forecasts = self._forecasts(records, moments, shown)
+        unfinished = [each for each in operations if each.closed is None or each.closed > now]
+        going_on = [each for each in unfinished if each.first_known <= now]
+        names = {each.surgery_id for each in going_on}
+        if len(moments) or names != self._going_on:
+            with self._workspace.store.writing() as connection:
+                feed.add(connection, tables.forecasts, forecasts)
+                self._count_minutes(connection, operations, moments)
+                for sighting in self._risk_sightings(
+                    forecasts, {o.surgery_id for o in operations if o.leads}
+                ):
+                    self._alerter.see(connection, sighting)
+                if names != self._going_on:
+                    self._alerter.keep(connection, names, now)
+        self._through, self._going_on = now, names
+        self.watched.keep(snapshot.same_people(each.patient_id for each in unfinished))
+        self.theatre = Theatre(now, records, going_on, self._models, self._prophylaxis, self._audited)
+
+    def _dose_sightings(self, row: dict[str, Any], now: datetime) -> Iterator[Sighting]:
+        whose, state = row["surgery_id"], row["state"]
+        unsure = state == "cannot assess"
+        yield Sighting(whose, NOT_GIVEN, "", now, None if unsure else state == "not given", row["reason"])
+        dose = f"{row['agent']} at {row['due_time']:%Y-%m-%d %H:%M}" if state.startswith("redose") else None
+        for subject in {*self._alerter.subjects(whose, REDOSE), dose} - {None}:
+            reason = f"{row['agent']} is due at {row['due_time']:%H:%M}" if dose else ""
+            yield Sighting(whose, REDOSE, str(subject), now, None if unsure else subject == dose, reason)
+
+    def audit(self) -> None:
+        """Once a minute, the audit's own rules on the operations of the last pass."""
+        if not (theatre := self.theatre) or theatre.time - self._audited < _MINUTE:
+            return
+        now, leading = theatre.time, {each.surgery_id for each in theatre.operations if each.leads}
+        states = []
+        if leading:
+            records = theatre.records
+            later = (
+                records["revisions"].filter(pl.col("time") > now).group_by("patient_id").agg(time=pl.lit(now))
+            )
+            stood = stood_at(records, later) if len(later) else records
+            states = [
+                row
+                for row in due(stood, self._workspace.guidelines.schedule(), now).to_dicts()
+                if row["surgery_id"] in leading
+            ]
+            with self._workspace.store.writing() as connection:
+                for sighting in (each for row in states for each in self._dose_sightings(row, now)):
+                    self._alerter.see(connection, sighting)
+        self._audited, self._prophylaxis = now, {row["surgery_id"]: row for row in states}
+        self.theatre = replace(theatre, prophylaxis=self._prophylaxis, audited=now)

@@ -1,0 +1,49 @@
+"""The `[hl7]` part of a mapping: where one hospital's messages differ from another's."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, StringConstraints, field_validator
+
+from periop.records import TABLES
+
+PATH = r"([A-Z][A-Z0-9]{2})-([1-9]\d?)(?:\.([1-9]\d?))?(?:\.([1-9]\d?))?"
+"""A place in a message, such as PV1-3.2: segment, field, component and subcomponent."""
+Path = Annotated[str, StringConstraints(pattern=f"^{PATH}$")]
+
+DETAILS = [name for name in TABLES["surgeries"].names if name not in ("surgery_id", "patient_id")]
+_FIELDS = {
+    "procedure": ["AIS-3.2"],
+    "procedure_code": ["AIS-3.1"],
+    "room": ["AIL-3.2", "AIL-3.1"],
+    "hospital": ["AIL-3.4"],
+    "surgeon": ["AIP-3.1"],
+}
+
+
+class Site(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    patient: list[Path] = ["PID-3"]
+    time: list[Path] = ["OBX-14", "OBR-7"]
+    operation: list[Path] = ["SCH-2", "SCH-1", "OBR-3", "OBR-2"]
+    incision: list[str] = ["incision", "incision time", "skin incision", "procedure start", "surgery start"]
+    closure: list[str] = ["closure", "closure time", "skin closure", "procedure end", "surgery end"]
+    fields: dict[str, list[Path]] = {}
+    """For columns of `surgeries`: where a schedule message holds them."""
+    observations: dict[str, list[str]] = {}
+    """For columns of `surgeries`: the codes or names of the OBX segments that hold them."""
+    names: dict[str, str] = {}
+    """Local observation codes, each with what it measures."""
+    intensive_care: list[str] = []
+    processing_ids: list[str] = ["P", "T", "D", ""]
+
+    @field_validator("fields", "observations")
+    @classmethod
+    def _of_surgeries(cls, given: dict[str, list[str]]) -> dict[str, list[str]]:
+        for name in given.keys() - DETAILS:
+            raise ValueError(f'surgeries has no column "{name}"')
+        return given
+
+    @property
+    def places(self) -> dict[str, list[str]]:
+        return _FIELDS | self.fields

@@ -1,0 +1,99 @@
+"""What a message says about one patient, and what is remembered of them between messages."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from periop.sources.hl7.message import NULL, Message, Segment, Segments
+from periop.sources.hl7.site import Site
+from periop.sources.hl7.times import Times
+
+Row = dict[str, str | None]
+Known = dict[str, Any]
+"""A patient's details, visits and bookings so far. A row is stored only once it has its required columns."""
+
+_REMEMBERED = 30
+
+
+@dataclass(frozen=True)
+class Statement:
+    table: str
+    row: Row
+    """Only the columns that were sent."""
+    where: str
+    withdrawn: bool = False
+
+
+def given(**fields: str | None) -> Row:
+    """An empty field was not sent. HL7's null clears a value."""
+    return {name: None if value == NULL else value for name, value in fields.items() if value}
+
+
+def labels(observation: Segment) -> list[str]:
+    """An OBX segment's codes and names, as they are compared."""
+    return [plain(text) for part in (1, 2, 4, 5) if (text := observation.get(3, part))]
+
+
+def plain(text: str) -> str:
+    return " ".join(text.lower().replace("_", " ").split())
+
+
+def parted(known: Known, old: str, theirs: Known) -> tuple[Known, Known]:
+    """What is remembered of a patient and of `old`, whose merge into them is taken back."""
+    gone = {old, *theirs.get("merged", [])}
+    known, theirs = (
+        known | {"merged": [each for each in known.get("merged", []) if each not in gone]},
+        dict(theirs),
+    )
+    for kind in ("visits", "operations"):
+        entries = known.get(kind, {})
+        returned = {name: entry for name, entry in entries.items() if entry["patient_id"] in gone}
+        known[kind] = {name: entry for name, entry in entries.items() if name not in returned}
+        theirs[kind] = theirs.get(kind, {}) | returned
+    return known, theirs
+
+
+@dataclass
+class About:
+    """One patient's segments of a message."""
+
+    message: Message
+    segments: Segments
+    site: Site
+    times: Times
+    patient_id: str
+    known: Known
+    said: list[Statement] = field(default_factory=list)
+    remembered: bool = False
+    """Something was kept for a later message, even if no row came of it yet."""
+
+    def say(self, table: str, where: str, row: Row, *, withdrawn: bool = False) -> None:
+        self.said.append(Statement(table, {"patient_id": self.patient_id} | row, where, withdrawn))
+        # The row that is taken back may have come under an ID that has since been merged into this one.
+        for old in self.known.get("merged", []) if withdrawn and "patient_id" not in row else ():
+            self.said.append(Statement(table, {"patient_id": old} | row, where, withdrawn))
+
+    @property
+    def event_time(self) -> str:
+        return self.times.sure(self.segments.first("EVN-6", "EVN-2", "MSH-7"), "The event's time")
+
+    def entries(self, kind: str) -> dict[str, Known]:
+        return self.known.get(kind, {})
+
+    def entry(self, kind: str, name: str) -> Known:
+        """A visit or booking. It keeps the patient ID that it began with, so a merge can be undone."""
+        entries = self.known.setdefault(kind, {})
+        entries[name] = entries.pop(name, None) or {"patient_id": self.patient_id, "row": {}, "sent": {}}
+        for oldest in list(entries)[:-_REMEMBERED]:
+            del entries[oldest]
+        self.remembered = True
+        return entries[name]
+
+    def newer(self, entry: Known, fields: Row) -> Row:
+        """Notes the fields in the entry, and returns them, less any that a later message has already set."""
+        sent = self.times.sent
+        fresh = {
+            name: value for name, value in fields.items() if not sent or entry["sent"].get(name, "") <= sent
+        }
+        entry["row"] |= fresh
+        entry["sent"] |= dict.fromkeys(fresh, sent)
+        return fresh

@@ -1,0 +1,128 @@
+"""Patients, stays, allergies and codes, from ADT messages."""
+
+import re
+
+from periop.sources.hl7.message import RefusalError
+from periop.sources.hl7.statements import About, Known, Row, given
+from periop.sources.wards import INTENSIVE_CARE
+
+# HL7 tables 0001, 0004 and 0396.
+_SEXES = {"A": "other", "N": "other"}
+_CLASSES = {"I": "inpatient", "B": "inpatient", "E": "emergency", "O": "clinic", "R": "clinic"}
+_SYSTEMS = {"I9": "icd9", "I9C": "icd9", "I9CDX": "icd9", "I10": "icd10", "I10C": "icd10", "ICD10": "icd10"}
+_SYSTEMS |= {"I10P": "icd10pcs", "ICD-10": "icd10", "ICD-10-CM": "icd10", "ICD10CM": "icd10"}
+_DIED = {"20", "40", "41", "42"}  # discharge dispositions, table 0112
+
+_ARRIVALS, _MOVES = {"A01", "A04", "A06"}, {"A02"}
+_DISCHARGE, _CANCEL_VISIT, _CANCEL_MOVE, _CANCEL_DISCHARGE = "A03", "A11", "A12", "A13"
+VISIT_EVENTS = {*_ARRIVALS, *_MOVES, "A07", "A08", _DISCHARGE, _CANCEL_VISIT, _CANCEL_MOVE, _CANCEL_DISCHARGE}
+
+
+def patient(about: About) -> None:
+    """Registration is the authority. Other messages only fill what it has not said."""
+    first, registered = about.segments.first, about.message.kind == "ADT"
+    sex = first("PID-8")
+    fields = given(birth_date=about.times.read(first("PID-7"), date=True), sex=_SEXES.get(sex, sex))
+    entry = about.known.setdefault("patient", {"row": {}, "sent": {}})
+    if not registered:
+        fields = {name: value for name, value in fields.items() if value and name not in entry["row"]}
+    elif first("PID-29"):
+        fields |= given(death_time=about.times.read(first("PID-29")))
+    elif about.message.event == _DISCHARGE and (first("PV1-36") in _DIED or first("PID-30") == "Y"):
+        fields |= given(death_time=about.times.read(first("PV1-45")) or about.event_time)
+    elif first("PID-30") == "N" and entry["row"].get("death_time"):
+        fields["death_time"] = None
+    if (fields := about.newer(entry, fields)) or registered:
+        about.say("patients", "PID", fields)
+
+
+def _in_intensive_care(about: About) -> bool:
+    unit = about.segments.first("PV1-3")
+    return unit in about.site.intensive_care or bool(re.search(INTENSIVE_CARE, unit))
+
+
+def _spells(visit: Known) -> dict[str, str | None]:
+    """The start and end of each spell in intensive care, however late its transfers came."""
+    spells: dict[str, str | None] = {}
+    start = None
+    for time, intensive in sorted(visit.get("moves", {}).items()):
+        if intensive and start is None:
+            start, spells[time] = time, visit["row"].get("end_time")
+        elif not intensive and start is not None:
+            spells[start], start = time, None
+    return spells
+
+
+def _visit_name(about: About, start: str) -> str:
+    if number := about.segments.first("PV1-19"):
+        return number
+    visits = {name: visit["row"] for name, visit in about.entries("visits").items()}
+    same = [name for name, row in visits.items() if start and row.get("start_time") == start]
+    going_on = [name for name, row in visits.items() if not row.get("end_time")]
+    if about.message.event == _CANCEL_DISCHARGE:
+        going_on = list(visits)
+    fresh = start or about.message.event in _ARRIVALS
+    return (same or ([] if fresh else going_on) or [start or about.event_time])[-1]
+
+
+def stay(about: About) -> None:
+    first, event = about.segments.first, about.message.event
+    stated = first("PV1-2").upper()
+    # A pre-admitted patient is not in hospital, unless the event itself says so.
+    if stated == "P" and event in ("A01", *_MOVES, _DISCHARGE):
+        stated = "I"
+    if not about.segments.one("PV1") or stated in ("P", "N"):
+        return
+    kind = _CLASSES.get(stated)
+    fields: Row = given(start_time=about.times.sure(first("PV1-44"), "PV1-44"), kind=kind)
+    name = _visit_name(about, fields.get("start_time") or "")
+    visit = about.entry("visits", name)
+    before, moves = _spells(visit), visit.setdefault("moves", {})
+    if event in _ARRIVALS and not visit["row"].get("start_time"):
+        fields.setdefault("start_time", about.event_time)
+    fields |= given(end_time=about.times.sure(first("PV1-45"), "PV1-45"))
+    if event == _DISCHARGE:
+        fields.setdefault("end_time", about.event_time)
+    elif event == _CANCEL_DISCHARGE:
+        fields["end_time"] = None
+    about.newer(visit, fields)
+    start = visit["row"].get("start_time")
+    if event in _ARRIVALS | _MOVES and first("PV1-3"):
+        moves[start if event in ("A01", "A04") and start else about.event_time] = _in_intensive_care(about)
+    elif event == _CANCEL_MOVE and moves:
+        del moves[max(moves)]
+    elif event == _CANCEL_VISIT:
+        moves.clear()
+        del about.known["visits"][name]
+
+    whose = {"patient_id": visit["patient_id"]}
+    if start:
+        if event == "A01":
+            visit["row"].setdefault("kind", "inpatient")
+        if not visit["row"].get("kind"):
+            raise RefusalError("PV1-2 does not say whether the visit is inpatient, outpatient or emergency.")
+        row = whose | {"record_id": f"visit {name}"} | visit["row"]
+        about.say("stays", "PV1", row, withdrawn=event == _CANCEL_VISIT)
+    after = _spells(visit)
+    for began in before | after:
+        spell = {"kind": "icu", "start_time": began, "end_time": after.get(began)}
+        about.say("stays", "PV1", whose | spell, withdrawn=began not in after)
+
+
+def allergies(about: About) -> None:
+    for segment in about.segments:
+        if segment.name in ("AL1", "IAM"):
+            row = given(substance=segment.words(3), reaction=segment.prose(5).replace("\n", "; "))
+            deleted = segment.name == "IAM" and segment.get(6) in ("D", "X")
+            about.say("allergies", segment.name, {"substance": None} | row, withdrawn=deleted)
+
+
+def codes(about: About) -> None:
+    """A code with no date of its own is dated by the visit. It is known no sooner than its message."""
+    for segment in about.segments:
+        if segment.name in ("DG1", "PR1") and segment.get(3):
+            system = segment.get(3, 3) or segment.get(2)
+            time = about.times.read(segment.get(5) or about.segments.first("PV1-44")) or about.event_time
+            row = given(time=time, code=segment.get(3), system=_SYSTEMS.get(system.upper(), system.lower()))
+            deleted = segment.get(21 if segment.name == "DG1" else 20) == "D"
+            about.say("codes", segment.name, row | {"source": "hospital"}, withdrawn=deleted)

@@ -1,0 +1,101 @@
+"""A workspace's side of an HL7 feed: its settings, files of messages, refusals and merged patients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import polars as pl
+import sqlalchemy as sa
+
+from periop.errors import InputError
+from periop.records import TABLES, times
+from periop.records.updates import ORDER, SENT, sent_mark
+from periop.records.versions import FILED_UNDER
+from periop.sources.mapping import Mapping, check_zone
+from periop.sources.reading import Reader
+from periop.store import Snapshot, aliases, feed, journal
+from periop.store.batch import NewBatch
+from periop.store.compaction import compact
+from periop.store.tower import frame
+from periop.workspace.importing import Importing, ImportSummary, settings_from
+
+if TYPE_CHECKING:
+    from periop.sources.hl7.statements import Row
+
+
+def require_clock(settings: dict[str, object]) -> None:
+    if "timezone" not in settings and settings.get("clock") == "wall":
+        raise InputError(
+            "This workspace's times have no zone, so messages cannot be put in order with them. "
+            "Give the hospital's zone, such as --timezone America/New_York."
+        )
+
+
+def stored_operations(snapshot: Snapshot, patient_id: str) -> dict[str, Row]:
+    """A patient's exactly timed operations, with their times as a message's are written."""
+    written = pl.col("incision_time", "closure_time").dt.convert_time_zone("UTC").dt.strftime("%FT%T%.fZ")
+    rows = snapshot.patient(patient_id)["surgeries"].filter(times.is_exact("incision_time"))
+    return {row.pop("surgery_id"): row for row in rows.select("surgery_id", written).to_dicts()}
+
+
+class Feeding(Importing):
+    def _import(self, reader: Reader, timezone: str | None, dry_run: bool, full: bool) -> ImportSummary:
+        if not reader.in_order:
+            return super()._import(reader, timezone, dry_run, full)
+        from periop.workspace.message_files import import_messages
+
+        return import_messages(self, reader, timezone, dry_run)  # type: ignore[arg-type]
+
+    def prepare_feed(self, mapping: Mapping, timezone: str | None = None) -> None:
+        """Stores what a feed's mapping says about the workspace as a whole, as an import would."""
+        check_zone(timezone)
+
+        def changed(before: Snapshot) -> dict[str, object] | None:
+            held = dict(before.settings)
+            stated = mapping.model_copy(
+                update={"simulated": mapping.simulated or held.get("simulated", False)}
+            )
+            settings = settings_from(stated, timezone, held)
+            require_clock(held | settings)
+            differs = any(value and held.get(name) != value for name, value in settings.items())
+            return settings if differs else None
+
+        if changed(Snapshot.read(self.store)):
+            with self.store.changing_files() as scratch:
+                compact(self.store, scratch)
+                before = Snapshot.read(self.store)
+                batch = NewBatch(self.store, before, "settings", changed(before) or {})
+                with self.store.writing() as connection:
+                    batch.publish(connection, {})
+
+    def feed_messages(self, limit: int | None = None) -> pl.DataFrame:
+        """The messages that were refused, in whole or in part, or of no use. Newest first."""
+        zone = self.context().zone
+        with self.store.reading() as connection:
+            return frame(
+                connection, feed.messages.select().order_by(feed.messages.c.id.desc()).limit(limit), zone
+            )
+
+    def merges(self) -> pl.DataFrame:
+        """The patient IDs that are read as another's."""
+        with self.snapshot() as snapshot:
+            listed = snapshot.aliases.rename({FILED_UNDER: "patient_id"})
+            return listed.with_columns(pl.col("time").dt.convert_time_zone(snapshot.zone))
+
+    def unmerge(self, patient_id: str, also: Callable[[sa.Connection], None] = lambda _: None) -> None:
+        """Makes a merged ID its own patient again, with every row that came under it."""
+        from periop.sources.hl7.statements import parted
+
+        self.require()
+        with self.store.writing() as connection:
+            both = [aliases.unmerge(connection, patient_id, times.now()), patient_id]
+            joint, own = (feed.known(connection, each) for each in both)
+            feed.remember(connection, dict(zip(both, parted(joint, patient_id, own), strict=True)))
+            # An update that says nothing: it tells stored results that these two have changed.
+            touched = TABLES["patients"].schema().to_frame().clear(2)
+            marks = {SENT: pl.lit(sent_mark(["patient_id"])), ORDER: pl.lit(0)}
+            journal.append(
+                connection, TABLES["patients"], touched.with_columns(patient_id=pl.Series(both), **marks)
+            )
+            also(connection)

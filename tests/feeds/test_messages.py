@@ -1,0 +1,337 @@
+"""What each kind of message puts in the tables."""
+
+import itertools
+from datetime import UTC, datetime
+
+import pytest
+from hl7_text import at, booking, dose, event, message, result, segment, vitals
+
+import periop
+from periop import terms
+
+
+def visit(event, time, kind="I", unit="WARD 3", start="", end="", **fields):
+    place = segment("PV1", _2=kind, _3=unit, _19="V1", _44=start and at(start), _45=end and at(end), **fields)
+    return message(f"ADT^{event}", f"EVN||{at(time)}", place, sent=time, pid="||19600229|F")
+
+
+def measures(feed):
+    rows = terms.read_measurements(feed.workspace.table("measurements"), {})
+    return sorted(rows.select("measure", "canonical_value").rows())
+
+
+def test_device_and_laboratory_codes_become_known_measures(feed):
+    feed.accept(vitals("08:00", 72, 61), result("2160-0^Creat^LN", "88.4", "umol/L"))
+    assert measures(feed) == [
+        ("creatinine", pytest.approx(1, abs=1e-3)),
+        ("heart_rate", 61),
+        ("map_arterial", 72),
+    ]
+
+
+def test_the_time_is_obx_14_else_obr_7(feed):
+    own = segment("OBX", _2="NM", _3="^pulse", _5="70", _14=at("08:05"))
+    feed.accept(message("ORU^R01", f"OBR|1||||||{at('08:00')}", own, "OBX|2|NM|^SpO2||97"))
+    assert feed.rows("measurements", "name", "time") == [("SpO2", "08:00"), ("pulse", "08:05")]
+
+
+@pytest.mark.parametrize(
+    ("written", "sent", "utc"),
+    [
+        ("202506100800", "202506100800", "2025-06-10 12:00"),
+        ("202506100800+0530", "202506100800", "2025-06-10 02:30"),
+        ("202506100800", "202506100801+0100", "2025-06-10 07:00"),  # MSH-7's offset is the message's
+        ("202501100800", "202506100800-0400", "2025-01-10 13:00"),  # but winter was on winter time
+        ("202511020130", "202511020131-0500", "2025-11-02 06:30"),  # the second half past one
+    ],
+)
+def test_times_are_placed_by_their_offset_or_the_zone(feed, written, sent, utc):
+    feed.accept(result("^pulse", 70, time=written, sent=sent))
+    assert feed.workspace.table("measurements")["time"].item().astimezone(UTC) == datetime.fromisoformat(
+        utc
+    ).replace(tzinfo=UTC)
+
+
+def test_without_a_zone_a_local_time_is_refused_and_never_guessed(new_feed):
+    [(code, reason)] = new_feed(timezone=None).send(vitals("08:00"))
+    assert code == "AE" and "--timezone" in reason
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+@pytest.mark.parametrize("together", [True, False])
+def test_a_corrected_result_stands_in_whatever_order_they_come(feed, order, together):
+    told = [("1.0", "P", "08:30"), ("1.1", "F", "09:00"), ("2.4", "C", "10:00")]
+    sent = [result("2160-0^^LN", value, "mg/dL", status=status, sent=time) for value, status, time in told]
+    (feed.send if together else feed.accept)(*(sent[each] for each in order))
+    assert feed.rows("measurements", "value", "reported_time") == [(2.4, "10:00")]
+
+
+@pytest.mark.parametrize(
+    ("value", "status", "code"), [("", "D", "AA"), ("1.1", "W", "AA"), ("clotted", "C", "AE")]
+)
+def test_a_result_that_is_taken_back_leaves_the_table(feed, value, status, code):
+    feed.accept(result("2160-0^^LN", "1.1", "mg/dL"), result("^sodium", "140"))
+    assert feed.send(result("2160-0^^LN", value, status=status, sent="09:00"))[0][0] == code
+    assert feed.rows("measurements", "name") == [("sodium",)]
+
+
+def test_a_number_that_the_device_calls_invalid_is_not_a_reading(feed):
+    flagged = "OBX|2|NM|150456^MDC_PULS_OXIM_SAT_O2^MDC||0|262688^^MDC||INV|||R"
+    feed.accept(message("ORU^R01", f"OBR|1||||||{at('08:00')}", "OBX|1|ST|^BP||120/80|mmHg", flagged))
+    assert measures(feed) == [("dbp", 80), ("sbp", 120)]
+
+
+def test_one_bad_observation_is_named_and_costs_no_other(feed):
+    mixed = vitals("08:00", pressure="high")
+    [(code, reason)] = feed.send(mixed)
+    assert code == "AE" and 'OBX 1: value "high" is not a number' in reason
+    feed.send(mixed)
+    assert measures(feed) == [("heart_rate", 70)]
+    assert len(feed.workspace.table("measurements")) == 1
+
+    def unread():
+        with feed.workspace.snapshot() as snapshot:
+            return snapshot.patient("7")["unread"]["subject"].to_list()
+
+    assert unread() == ["MDC_PRESS_BLD_ART_MEAN"]
+    feed.accept(vitals("08:00", pressure=90))
+    assert unread() == []
+
+
+def test_each_patient_of_a_message_gets_their_own_results(feed):
+    order = f"OBR|1||||||{at('08:00')}"
+    feed.accept(message("ORU^R01", order, "OBX|1|NM|^pulse||60", "PID|2||8", order, "OBX|1|NM|^pulse||90"))
+    assert feed.rows("measurements", "patient_id", "value") == [("7", 60), ("8", 90)]
+
+
+@pytest.mark.parametrize(("mapping", "expected"), [("", "007"), ('patient_identifier = "NHS"', "943")])
+def test_the_patient_is_the_record_number_in_pid_3_unless_the_mapping_says(new_feed, mapping, expected):
+    feed = new_feed(mapping)
+    feed.accept(vitals("08:00", patient="943^^^NHS^NH~007^^^GENERAL^MR"))
+    assert set(feed.workspace.table("measurements")["patient_id"]) == {expected}
+
+
+def culture(status, *observations, sent):
+    order = segment("OBR", _1="1", _3="M1", _4="^Wound culture", _7=at("08:00"), _22=at(sent), _25=status)
+    return message("ORU^R01", order, *observations, "SPM|1|||WND^Wound swab||||^Left hip", sent=sent)
+
+
+def test_a_cultures_report_replaces_the_one_before_and_ties_each_drug_to_its_isolate(feed):
+    feed.accept(
+        culture("P", "OBX|1|ST|^Culture||No growth so far", sent="12:00"),
+        culture(
+            "F",
+            "OBX|1|ST|^Gram stain||Gram-positive cocci",
+            "OBX|2|CWE|^Bacteria identified|1|3092008^Staphylococcus aureus^SCT",
+            "OBX|3|CWE|^Bacteria identified|2|112283007^Escherichia coli^SCT",
+            "OBX|4|SN|^Oxacillin [Susceptibility]|1|>^4|ug/mL||R",
+            sent="18:00",
+        ),
+    )
+    assert feed.rows("cultures", "organism", "antibiotic", "susceptibility", "specimen", "status") == [
+        ("Escherichia coli", None, None, "Wound swab", "final"),
+        ("Staphylococcus aureus", "Oxacillin", "R", "Wound swab", "final"),
+        ("Staphylococcus aureus", None, None, "Wound swab", "final"),
+    ]
+
+
+def test_doses_are_given_held_ended_and_deleted(feed):
+    feed.accept(
+        dose("cefazolin", "07:40"),
+        dose("cefazolin", "11:40"),
+        dose("vancomycin", "07:00", "1"),
+        dose("vancomycin", "07:00", "", "", end="08:30", sent="09:00"),
+        dose("gentamicin", "07:45", status="RE"),
+        dose("cefazolin", "11:40", action="D", sent="12:00"),
+    )
+    assert feed.rows("medications", "drug", "time", "dose", "status", "end_time") == [
+        ("cefazolin", "07:40", 2, "given", None),
+        ("gentamicin", "07:45", 2, "held", None),
+        ("vancomycin", "07:00", 1, "given", "08:30"),
+    ]
+
+
+def note(event, number, *lines, parent=""):
+    document = segment("TXA", _2="OP", _6=at("11:00"), _12=number, _13=parent)
+    return message(f"MDM^{event}", document, *(f"OBX|1|TX|||{line}" for line in lines))
+
+
+def test_notes_are_written_replaced_added_to_and_cancelled(feed):
+    feed.accept(
+        note("T02", "D1", "No pus."),
+        note("T10", "D2", "Pus \\T\\ debris,\\.br\\5 cm^2.", "I&D done.", parent="D1"),
+        note("T06", "D2", "Cultures sent."),
+        note("T02", "D3", "Wrong chart."),
+        note("T11", "D3"),
+    )
+    assert feed.rows("notes", "kind", "text") == [
+        ("operative", "Cultures sent."),
+        ("operative", "Pus & debris,\n5 cm^2.\nI&D done."),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("stated", "encoding"), [("8859/1", "latin-1"), ("UNICODE UTF-8", "utf-8"), ("", "cp1252")]
+)
+@pytest.mark.parametrize("line_end", ["\r", "\n", "\r\n"])
+def test_character_sets_and_line_ends_make_no_difference(feed, stated, encoding, line_end):
+    text = message("MDM^T02", "TXA|1|PR", "OBX|1|TX|||secreção", header=f"||||||{stated}")
+    feed.accept(text.replace("\r", line_end).encode(encoding))
+    assert feed.rows("notes", "text") == [("secreção",)]
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 2, 1, 0), (0, 2, 3, 1)])
+def test_an_admission_its_transfers_and_its_discharge_make_stays(feed, order):
+    sent = [
+        visit("A01", "06:00", start="06:00"),
+        visit("A02", "12:00", unit="SICU^2"),
+        visit("A02", "18:00"),
+        visit("A03", "22:00"),
+    ]
+    feed.accept(*(sent[each] for each in order))
+    assert feed.rows("stays", "kind", "start_time", "end_time") == [
+        ("icu", "12:00", "18:00"),
+        ("inpatient", "06:00", "22:00"),
+    ]
+
+
+def test_an_update_changes_only_what_it_sends_and_cancellations_undo(feed):
+    feed.accept(
+        visit("A01", "06:00"),
+        visit("A02", "07:00", unit="ICU"),
+        visit("A12", "07:10"),
+        visit("A03", "09:00"),
+        visit("A13", "09:10"),
+    )
+    feed.accept(message("ADT^A08", "AL1|1||^Penicillin||hives", sent="10:00", pid='|||""'))
+    assert feed.rows("stays", "kind", "start_time", "end_time") == [("inpatient", "06:00", None)]
+    assert feed.rows("allergies", "substance", "reaction") == [("Penicillin", "hives")]
+    person = feed.workspace.table("patients").row(0, named=True)
+    assert (f"{person['birth_date']:%F}", person["sex"]) == ("1960-02-29", None)
+    feed.accept(visit("A11", "11:00"))
+    assert feed.rows("stays", "kind") == []
+
+
+def test_a_discharge_as_deceased_is_a_death(feed):
+    feed.accept(visit("A03", "22:10", start="06:00", end="22:00", _36="20"))
+    assert feed.rows("patients", "death_time") == [("22:00",)]
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_an_operation_is_put_together_from_its_messages_in_any_order(feed, order):
+    details = "OBX|1|ST|^ASA||III", "OBX|2|NM|29463-7^^LN||220|[lb_av]"
+    sent = [booking("S1", "4", *details), event("Incision", "08:10"), event("Closure", "10:00")]
+    feed.accept(*(sent[each] for each in order))
+    assert feed.rows(
+        "surgeries", "surgery_id", "room", "procedure", "asa", "incision_time", "closure_time"
+    ) == [("S1", "4", "Total hip replacement", 3, "08:10", "10:00")]
+    assert feed.workspace.table("surgeries")["weight_kg"].item() == pytest.approx(99.79, abs=0.01)
+
+
+def test_a_booking_is_no_operation_and_a_wound_chart_is_no_incision(feed):
+    chart = segment("OBX", _2="ST", _3="^Incision", _5="clean and dry", _14=at("08:00"))
+    feed.send(booking(), message("ORU^R01", "OBR|1", chart))
+    assert feed.rows("surgeries", "surgery_id") == []
+
+
+def test_a_sites_own_events_and_fields_come_from_its_mapping(new_feed):
+    feed = new_feed(
+        '[hl7]\nincision = ["KNIFE"]\nclosure = ["SCH-25=Complete"]\nnames = { K1 = "potassium" }\n'
+        'fields = { room = ["ZOR-1"] }\nobservations = { blood_loss_ml = ["EBL"] }'
+    )
+    done = segment("SCH", _2="S1", _25="Complete")
+    feed.accept(
+        booking("S1", "4", "ZOR|Theatre B"),
+        message("ORU^R01", "OBR|1||ANAES-9", f"OBX|1|TS|KNIFE||{at('08:12')}"),
+        message("SIU^S14", done, "OBX|1|NM|EBL||0.3|L", sent="10:00"),
+        message("SIU^S14", done, sent="15:00"),
+        result("K1^K^L", "4.1", "mmol/L"),
+    )
+    assert feed.rows("surgeries", "surgery_id", "room", "incision_time", "closure_time", "blood_loss_ml") == [
+        ("S1", "Theatre B", "08:12", "10:00", 300)
+    ]
+    assert measures(feed) == [("potassium", 4.1)]
+
+
+def test_a_closure_finds_an_operation_that_came_in_a_file(new_feed, workspace):
+    feed = new_feed(
+        workspace=workspace(surgeries="surgery_id | patient_id | incision_time | asa\nS1 | 7 | 08:00 | 2")
+    )
+    feed.accept(event("Closure", "10:00"))
+    assert feed.rows("surgeries", "asa", "incision_time", "closure_time") == [(2, "08:00", "10:00")]
+
+
+@pytest.mark.parametrize(
+    ("sent", "code", "reason"),
+    [
+        ("hello", "AR", "does not begin with an MSH"),
+        ("MSH|^~\\&|", "AR", "reads ADT"),
+        (message("VXU^V04"), "AR", 'not "VXU"'),
+        (message("ADT^A17"), "AR", 'event "A17"'),
+        (message("ORU^R01", patient=None), "AE", "no PID"),
+        (message("ORU^R01", "OBR|1", patient=""), "AE", "no patient ID in PID-3"),
+        (result("^pulse", 70, time="202513450800", sent="08:00"), "AE", "is not a date or time"),
+        (result("^pulse", 70, time="03/04/2026", sent="08:00"), "AE", "is not a date or time"),
+        (message("ORU^R01", "OBR|1", "OBX|1|NM|^pulse||70"), "AE", "time is empty"),
+        (vitals("08:00", patient="1.2E+11"), "AE", "spreadsheet"),
+        (event("Incision", "yesterday", sent="08:00"), "AE", "not an HL7 time"),
+        (message("ADT^A40"), "AE", "MRG-1"),
+        (vitals("08:00") + "\r" + vitals("08:01"), "AR", "more than one MSH"),
+        (message("ORU^R01", "OBX" + "|" * 300_000), "AR", "limit"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_bad_message_is_told_why_and_kept_and_stops_no_other(feed, sent, code, reason):
+    answers = feed.send(vitals("07:00"), sent, vitals("07:01"))
+    assert [answer[0] for answer in answers] == ["AA", code, "AA"]
+    assert reason in answers[1][1]
+    kept = feed.workspace.feed_messages().row(0, named=True)
+    assert (kept["code"], kept["message"]) == (code, sent.replace("\r", "\n")[: 2**18])
+    assert len(feed.workspace.table("measurements")) == 4
+
+
+def test_a_resent_message_adds_nothing_and_undoes_no_correction(feed):
+    first = dose("cefazolin", "07:40", "1")
+    feed.accept(first, dose("cefazolin", "07:40", "2", sent="07:50"))
+    restamped = first.replace(at("07:40"), at("09:00"), 1)
+    assert [code for code, _ in feed.send(first, restamped)] == ["AA", "AA"]
+    assert feed.rows("medications", "dose") == [(2,)]
+
+
+def test_a_reused_control_id_is_still_a_new_message(feed):
+    first = vitals("08:00")
+    feed.accept(first, first.replace("202506100800", "202506100801"))
+    assert len(feed.workspace.table("measurements")) == 4
+
+
+def test_a_file_of_messages_fills_the_tables_as_the_feed_does(feed, tmp_path, cli):
+    sent = [
+        booking(),
+        visit("A01", "06:00"),
+        dose("cefazolin", "07:40"),
+        event("Incision", "08:00"),
+        vitals("08:01"),
+    ]
+    sent += [
+        result("^lactate", 1),
+        result("^lactate", 4, status="C", sent="09:00"),
+        event("Closure", "10:00"),
+        message("VXU^V04"),
+    ]
+    feed.send(*sent)
+    (tmp_path / "day.hl7").write_text(
+        "FHS|^~\\&\nBHS|^~\\&\n" + "\n\n".join([*sent, sent[2]]) + "\nBTS|10\nFTS|1\n"
+    )
+    arguments = "import", "day.hl7", "--format", "hl7", "--timezone", "America/New_York"
+    code, printed = cli(*arguments)
+    assert code == 0 and "10, of which 1 were repeats and 1 were refused" in printed
+    assert cli(*arguments)[0] == 0
+    filed = periop.Workspace("periop-workspace")
+    for table in ("surgeries", "patients", "stays", "medications", "measurements"):
+        assert sorted(filed.table(table).drop("received_time").rows(), key=repr) == sorted(
+            feed.workspace.table(table).drop("received_time").rows(), key=repr
+        )
+    assert filed.problems().select("file", "row").rows() == [("day.hl7", 9)]
+    assert filed.audit()["timing"].to_list() == ["met"]
+    filed.undo(), filed.undo()
+    assert filed.table("measurements").is_empty()
