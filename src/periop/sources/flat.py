@@ -89,7 +89,7 @@ class FlatTable:
         """Of the distinct values, so that a word such as "not done" counts once however often it stands."""
         text = self.text(name).cast(pl.String).drop_nulls()
         distinct = text.gather_every(len(text) // 5000 + 1).unique()
-        return distinct.str.contains(pattern).sum() / max(len(distinct), 1)
+        return int(distinct.str.contains(pattern).sum()) / max(len(distinct), 1)
 
     def is_time(self, name: str) -> bool:
         dtype = self.cells.schema[name]
