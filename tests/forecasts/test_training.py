@@ -55,6 +55,8 @@ def test_the_network_and_density_regression_by_group_survive_a_model_file(
     assert loaded["risk"].to_list() == pytest.approx(ours["risk"].to_list(), abs=1e-9)
     low = pl.col("hypotension_minutes") > 20
     assert ours.filter(low)["risk"].mean() > 2 * ours.filter(~low)["risk"].mean()
+    named = (pl.col("changeable_reasons") + pl.col("fixed_reasons")).str.contains("under 65")
+    assert ours.select(named.filter(low).mean()).item() > 0.8
 
 
 def test_excluded_and_unassessed_operations_never_train_as_no(workspace):

@@ -10,7 +10,7 @@ import polars as pl
 from periop.errors import InputError
 from periop.forecasts import moments as when
 from periop.forecasts.cohort import cohort, cohort_part, outcome_key
-from periop.forecasts.features import Table, in_batches, table_of
+from periop.forecasts.features import Table, tables_of
 from periop.forecasts.plan import Plan
 from periop.forecasts.survey import make_plan, survey
 from periop.learn.dataset import Dataset
@@ -66,12 +66,7 @@ def _examples(records: Records, plan: Plan, labels: pl.DataFrame, epochs: bool) 
     if epochs:
         asked = pl.concat([asked, when.epochs(records, timedelta(minutes=plan.minutes))])
     asked = asked.join(labels, on="surgery_id").sort("surgery_id", "time")
-    tables = []
-    for batch in in_batches(when.as_known(records, asked).with_columns(_label=asked["label"])):
-        table = table_of(plan, records, batch)
-        table.about.hstack(batch.select(final="_final", label="_label"), in_place=True)
-        tables.append(table)
-    return tables
+    return list(tables_of(plan, records, asked))
 
 
 def examples(each_shard: EachShard, plan: Plan, operations: pl.DataFrame, epochs: bool) -> Table:

@@ -1,17 +1,18 @@
 """Everything that a model sees of some moments. Training, prediction and live scoring all come here."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from periop.forecasts import facts, measures, scores
-from periop.forecasts.moments import BEFORE, CLOSURE, INDUCTION
+from periop.forecasts.moments import BEFORE, CLOSURE, INDUCTION, as_known
 from periop.forecasts.plan import Plan
 from periop.forecasts.readings import Charted
 from periop.records import Records
+from periop.timeline.versions import as_they_stood
 
 PREOPERATIVE, DRUGS, TOTALS, ELAPSED = "preoperative", "drugs and fluids", "totals at closure", "time so far"
 MINUTES = "minutes since incision"
@@ -45,7 +46,7 @@ class Table:
         return cls(about, features, np.concatenate([part.grids for part in parts]), parts[0].families)
 
 
-def in_batches(moments: pl.DataFrame) -> Iterator[pl.DataFrame]:
+def _in_batches(moments: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Whole patients at a time, so that memory does not grow with the shard."""
     sizes = moments.group_by("patient_id", maintain_order=True).len()
     cost = pl.max_horizontal("len", _MOMENTS_AT_ONCE // _PATIENTS_AT_ONCE)
@@ -114,3 +115,17 @@ def table_of(plan: Plan, records: Records, moments: pl.DataFrame) -> Table:
     )
     names = {family: [column.name for column in columns] for family, columns in families.items() if columns}
     return Table(about, features, measured.grids, names)
+
+
+def tables_of(plan: Plan, records: Records, asked: pl.DataFrame) -> Iterator[Table]:
+    """The features of each (`surgery_id`, `time`), in batches and in no set order.
+
+    `about` also gets the other columns of `asked`.
+    """
+    for stood, rows in as_they_stood(records, asked):
+        known = as_known(stood, rows).with_row_index("_row")
+        for batch in _in_batches(known):
+            table = table_of(plan, stood, batch)
+            yield replace(
+                table, about=table.about.with_columns(rows[batch["_row"]].drop("surgery_id", "time"))
+            )

@@ -11,7 +11,6 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from periop.errors import InputError
-from periop.forecasts import reasons
 from periop.forecasts.examples import dataset_of
 from periop.forecasts.features import DRUGS, ELAPSED, PREOPERATIVE, TOTALS, Table
 from periop.forecasts.measures import HYPOTENSION, LEVELS
@@ -152,21 +151,6 @@ def _typical(column: pl.Series) -> Any:
     return column.drop_nulls().mode().min() if column.dtype == pl.String else column.quantile(0.5, "lower")
 
 
-def _with_reasons(plan: Plan, stage: Stage, table: Table) -> Stage:
-    """Keeps only the topics that can move the risk, so that scoring need not try the rest."""
-    stage = replace(stage, typical={name: _typical(table.features[name]) for name in stage.inputs})
-    features = sample(table, 300).features
-    found = reasons.effects(plan, stage, features, stage.risk(features))
-    rare = {name for name in stage.inputs if (features[name].ne_missing(stage.typical[name])).sum() < 10}
-    kept = [
-        name
-        for topic, names in reasons.topics(plan, stage.inputs).items()
-        if found[topic].max() >= reasons.LEAST_EFFECT / 2 or rare.issuperset(names)
-        for name in names
-    ]
-    return replace(stage, typical={name: stage.typical[name] for name in kept})
-
-
 def _learned(plan: Plan, table: Table, core: list[str], recipe: Recipe) -> tuple[Learned, Table]:
     """Each training row's network score comes from the network that left its patient out.
 
@@ -221,14 +205,14 @@ def fit_stage(
 
     learned = candidates if NETWORK_SCORE in used else Learned()
     learned = replace(learned, shapelets=[each for each in candidates.shapelets if each.name in used])
-    inputs = [name for name in (*used, *learned.facts, *chain(*learned.filters)) if name != NETWORK_SCORE]
+    inputs = (*used, *learned.facts, *chain(*learned.filters))
+    typical = {name: _typical(table.features[name]) for name in inputs if name != NETWORK_SCORE}
     dataset, sampled = dataset_of(table.about, table.features[used], outcome, simulated), sample(table, 6000)
     unmonitored = table.about.filter(~pl.col("monitored"))["person_id"].n_unique()
     stage = Stage(
         fit_unchecked(dataset, method),
         learned,
-        inputs,
-        {},
+        typical,
         knows_unmonitored=unmonitored >= _FEWEST_UNMONITORED,
     )
-    return Fitted(_with_reasons(plan, stage, table), candidates, sampled, table.about, dataset, method)
+    return Fitted(stage, candidates, sampled, table.about, dataset, method)

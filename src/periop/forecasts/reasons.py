@@ -39,9 +39,14 @@ def topics(plan: Plan, names: list[str]) -> dict[str, list[str]]:
 
 def effects(plan: Plan, stage: Stage, features: pl.DataFrame, risks: np.ndarray) -> dict[str, np.ndarray]:
     """For each topic, how far each row's log-odds lie above what its typical values would give."""
-    grouped = topics(plan, list(stage.typical))
-    step = max(1, _CELLS_AT_ONCE // (len(stage.inputs) * max(len(grouped), 1)))
-    features = features[stage.inputs]
+    grouped, features = topics(plan, stage.inputs), features[stage.inputs]
+    if hasattr(stage.model.estimator, "contributions") and not stage.learned.networks:
+        # One pass, not one a topic. It is the same for an additive model, and by Shapley values for trees.
+        with_typical = pl.concat([features, pl.from_dicts([stage.typical], features.schema)])
+        parts, at = stage.model.contributions(with_typical).to_numpy(), stage.model.inputs.index
+        raised = parts[:-1] - parts[-1]
+        return {topic: raised[:, list(map(at, names))].sum(axis=1) for topic, names in grouped.items()}
+    step = max(1, _CELLS_AT_ONCE // (len(stage.inputs) * len(grouped)))
     without = np.hstack(
         [_without_each(stage, grouped, features[at : at + step]) for at in range(0, len(risks), step)]
     )
@@ -163,7 +168,7 @@ def _changeable(plan: Plan, topic: str) -> pl.Expr:
 
 def reasons(plan: Plan, stage: Stage, features: pl.DataFrame, risks: np.ndarray) -> dict[str, list[str]]:
     """Each row's `changeable_reasons` and `fixed_reasons`, strongest first."""
-    found, names = effects(plan, stage, features, risks), topics(plan, list(stage.typical))
+    found, names = effects(plan, stage, features, risks), topics(plan, stage.inputs)
     found = {topic: effect for topic, effect in found.items() if (effect >= LEAST_EFFECT).any()}
     described = features.with_columns(
         *(_wording(plan, topic, features, names[topic]).alias(f"_words {topic}") for topic in found),

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from periop.forecasts import moments as when
-from periop.forecasts.features import Table, in_batches, table_of
+from periop.forecasts.features import Table, tables_of
 from periop.forecasts.measures import CURRENT, TOO_LITTLE
 from periop.forecasts.model import Forecast
 from periop.forecasts.plan import Signal
@@ -14,6 +14,7 @@ from periop.forecasts.readings import Charted
 from periop.forecasts.reasons import reasons as reasons_of
 from periop.records import Records
 from periop.signals.traces import MINUTE
+from periop.timeline.versions import as_they_stood
 
 _SHOWN = ("map", "heart_rate", "spo2", "etco2", "respiratory_rate", "temperature", "sbp", "dbp")
 _VITALS = {"signal": pl.String, "label": pl.String, "unit": pl.String, "time": pl.Int64, "value": pl.Float64}
@@ -53,10 +54,10 @@ def score(
 
     Unless `data` is "current", show that word in place of the risk.
     """
-    known = when.as_known(records, moments).with_row_index("_asked")
+    asked = moments.select(pl.selectors.by_name("surgery_id", "time", "final", require_all=False))
     parts = [
-        scored(forecast, table_of(forecast.plan, records, batch), reasons).with_columns(batch["_asked"])
-        for batch in in_batches(known)
+        scored(forecast, table, reasons).with_columns(table.about["_asked"])
+        for table in tables_of(forecast.plan, records, asked.with_row_index("_asked"))
     ]
     return pl.concat(parts).sort("_asked").drop("_asked")
 
@@ -75,9 +76,8 @@ def predictions(records: Records, forecast: Forecast, every: timedelta | None, r
 
 def vitals(records: Records, surgery_id: str, until: datetime) -> pl.DataFrame:
     """An operation's cleaned and merged vital signs, from its anaesthetic on, as known at `until`."""
-    charted = Charted.of(
-        records, when.as_known(records, pl.DataFrame({"surgery_id": [surgery_id], "time": [until]}))
-    )
+    ((stood, asked),) = as_they_stood(records, pl.DataFrame({"surgery_id": [surgery_id], "time": [until]}))
+    charted = Charted.of(stood, when.as_known(stood, asked))
     parts = [pl.DataFrame(schema=_VITALS)]
     for signal in map(Signal.named, _SHOWN):
         traces = charted.during(signal.name, charted.elapsed + when.INDUCTION / timedelta(minutes=1))

@@ -72,13 +72,15 @@ def matrix(features: pl.DataFrame, names: list[str]) -> np.ndarray:
 class Stage:
     model: Model
     learned: Learned
-    inputs: list[str]
-    """The model's own, with the networks' inputs in place of their score."""
     typical: dict[str, float | str | None]
-    """The usual value of each input that can be a reason."""
+    """Each input's usual value. The networks' inputs stand in place of their score."""
     threshold: float = 1.0
     knows_unmonitored: bool = True
     """Whether training saw enough operations without vital signs to judge another."""
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(self.typical)
 
     def for_model(self, features: pl.DataFrame) -> pl.DataFrame:
         """`features` include the learned ones."""

@@ -1,0 +1,207 @@
+"""Forecasts on public data, through the public commands. None of it is real intraoperative vital signs."""
+
+import subprocess
+import sys
+import tempfile
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import polars as pl
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from benchmarks.harness import Row, public_data
+
+ICU_2012 = (
+    "Intensive care, not surgery: PhysioNet Challenge 2012, each stay written as a 48-hour operation. "
+    "`periop train death --window 48h` on set a, then `periop predict` on set b (4,000 stays each)."
+)
+TRIED = (
+    "Everything was chosen by five-fold cross-validation on set a, and set b was scored once. What each idea "
+    "gave there (AUROC, average precision): LightGBM on seven summaries of each signal 0.870, 0.536; on "
+    "levels and trends over several spans 0.873, 0.543; with random cuts 0.876, 0.549; an additive model "
+    "0.868, 0.538; their blends 0.876 to 0.877, 0.550 to 0.556; the blend given every feature of shape 0.871, "
+    "0.545; with a severity score 0.876, 0.551; with earlier windows as more rows 0.877, 0.558; with monotone "
+    "constraints 0.876, 0.554; with a kernel model 0.873, 0.544; with the network 0.874, 0.546; the network "
+    "alone 0.850, 0.498; trees given its filters 0.864, 0.528; density regression 0.866, 0.533."
+)
+ICU_2019 = (
+    "Intensive care, not surgery: PhysioNet Challenge 2019. The first 24 hours of each stay are written as "
+    "an operation, and the outcome is a sepsis label that first appears later. Shorter stays, and those "
+    "already labelled, are left out. Trained at hospital A; `periop evaluate --recalibrate` on a random "
+    "half of hospital B; both models then score the other half."
+)
+VITALDB = (
+    "VitalDB (Seoul National University Hospital): 6,388 real operations, with totals at closure and no "
+    "waveforms. `periop import --mapping vitaldb`, then `periop train OUTCOME --split folds`."
+)
+TRIED_FOR_DEATH = (
+    "The 57 deaths are 48 patients, so the AUROC's 95% interval spans about 0.67 to 0.84. On two other deals "
+    "of the folds, fewer inputs, stronger ridge penalties, trees with random cuts and density regression all "
+    "gave 0.74 to 0.78, and nothing was changed."
+)
+_NOT_MEASUREMENTS = ["Age", "Gender", "Unit1", "Unit2", "HospAdmTime", "SepsisLabel"]
+
+
+def periop(*arguments: object) -> None:
+    subprocess.run(
+        [sys.executable, "-m", "periop", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL
+    )
+
+
+def _scored(model: Path, workspace: Path, labels: pl.DataFrame) -> tuple[float, float, float]:
+    """AUROC, average precision and calibration slope, all by scikit-learn."""
+    periop("predict", model, "-w", workspace, "-o", model.with_suffix(".parquet"))
+    rows = labels.join(pl.read_parquet(model.with_suffix(".parquet")), on="surgery_id", how="left")
+    events, risks = rows["value"].to_numpy(), rows["risk"].to_numpy()
+    slope = LogisticRegression(C=1e9).fit(logit(risks)[:, None], events).coef_.item()
+    return roc_auc_score(events, risks), average_precision_score(events, risks), slope
+
+
+def _held_out(model: Path, workspace: Path) -> dict[tuple[str, str], float]:
+    """On its own records, `periop evaluate` gives the figures that training held out."""
+    periop("evaluate", model, "-w", workspace, "-o", model.with_suffix(".parquet"))
+    figures = pl.read_parquet(model.with_suffix(".parquet")).filter(when="at closure")
+    return {(name, measure): value for name, measure, value in figures["model", "measure", "value"].rows()}
+
+
+def icu_2012(folder: Path) -> list[Row]:
+    data, found = public_data("icu-2012"), {}
+    for name in ("set-a", "set-b"):
+        periop("import", data / name, "-w", folder / name)
+    labels = pl.read_parquet(data / "set-b" / "labels.parquet")
+    for method in ("default", "density"):
+        model = folder / f"{method}.model"
+        periop("train", "death", "--window", "48h", "--method", method, "-w", folder / "set-a", "-o", model)
+        found[method] = _scored(model, folder / "set-b", labels)
+    (auc, precision, slope), density = found["default"], found["density"][0]
+    work = "Death in intensive care (icu-2012)"
+    figures = [
+        ("AUROC", auc, "logistic 0.857, LightGBM 0.867", "0.878", auc >= 0.878),
+        ("average precision", precision, "logistic 0.542, LightGBM 0.548", "0.575", precision >= 0.575),
+        ("calibration slope", slope, "", "0.9 to 1.1", 0.9 <= slope <= 1.1),
+        ("AUROC of density regression", density, "logistic 0.857", "0.865", density >= 0.865),
+    ]
+    return [
+        Row(
+            "accuracy",
+            f"{work}: {name}",
+            f"{value:.4f}",
+            peer,
+            f"{value:.4f}",
+            target,
+            bool(met),
+            f"{ICU_2012} {TRIED}",
+        )
+        for name, value, peer, target, met in figures
+    ]
+
+
+def _write_first_days(hours: pl.DataFrame, folder: Path) -> pl.DataFrame:
+    start, hour, label = datetime(2019, 1, 1, tzinfo=UTC), pl.col("ICULOS"), pl.col("SepsisLabel")
+    stays = (
+        hours.group_by("patient")
+        .agg(
+            pl.first(_NOT_MEASUREMENTS[:-1]),
+            last=hour.max(),
+            early=label.filter(hour <= 24).max(),
+            value=label.max(),
+        )
+        .filter(pl.col("last") > 24, pl.col("early") == 0)
+        .with_columns(surgery_id=pl.col("patient").cast(pl.String))
+    )
+    folder.mkdir()
+    stays.select(
+        "surgery_id",
+        patient_id="surgery_id",
+        incision_time=start,
+        closure_time=start + timedelta(hours=24),
+        age="Age",
+        sex=pl.when(pl.col("Gender") == 1).then(pl.lit("M")).otherwise(pl.lit("F")),
+        specialty=pl.when(pl.col("Unit1") == 1)
+        .then(pl.lit("medical"))
+        .when(pl.col("Unit2") == 1)
+        .then(pl.lit("surgical")),
+    ).write_parquet(folder / "surgeries.parquet")
+    first_day = hours.join(stays, on="patient", how="semi").filter(hour <= 24).drop(_NOT_MEASUREMENTS)
+    first_day.unpivot(index=["patient", "ICULOS"], variable_name="name").fill_nan(None).drop_nulls().select(
+        "name",
+        "value",
+        patient_id=pl.col("patient").cast(pl.String),
+        time=pl.lit(start) + pl.duration(hours=hour.cast(pl.Int64)),
+    ).write_parquet(folder / "measurements.parquet")
+    labels = stays.select("surgery_id", pl.col("value").cast(pl.Int8), outcome=pl.lit("sepsis"))
+    labels.write_parquet(folder / "labels.parquet")
+    return labels
+
+
+def icu_2019(folder: Path) -> list[Row]:
+    a, b = (pl.read_parquet(public_data("icu-2019") / f"training_set{name}.parquet") for name in "AB")
+    half = pl.col("patient").is_in(b["patient"].unique().sort().sample(fraction=0.5, seed=0).implode())
+    for name, hours in {"a": a, "b1": b.filter(half), "b2": b.filter(~half)}.items():
+        labels = _write_first_days(hours, folder / f"{name}-extract")
+        periop("import", folder / f"{name}-extract", "-w", folder / name)
+    model, local = folder / "sepsis.model", folder / "local.model"
+    periop(
+        "train", "sepsis", "--window", "24h", "--option", "ablation=false", "-w", folder / "a", "-o", model
+    )
+    periop("evaluate", model, "-w", folder / "b1", "--recalibrate", local)
+    home = _held_out(model, folder / "a")["model", "AUROC"]
+    (auc, _, before), (_, _, after) = (_scored(each, folder / "b2", labels) for each in (model, local))
+    work, method = (
+        "Sepsis in intensive care (icu-2019), hospital A to B",
+        f"{ICU_2019} That half has {len(labels):,} stays and {labels['value'].sum()} events.",
+    )
+    return [
+        Row(
+            "accuracy",
+            f"{work}: AUROC",
+            f"{auc:.3f} at B",
+            f"{home:.3f} held out at A",
+            f"{auc - home:+.3f}",
+            "report the loss",
+            None,
+            method,
+        ),
+        Row(
+            "accuracy",
+            f"{work}: calibration slope",
+            f"{after:.2f} recalibrated",
+            f"{before:.2f} before",
+            f"{after:.2f}",
+            "0.9 to 1.1",
+            bool(0.9 <= after <= 1.1),
+            method,
+        ),
+    ]
+
+
+def vitaldb(folder: Path) -> list[Row]:
+    workspace, rows = folder / "vitaldb", []
+    periop("import", public_data("vitaldb"), "--mapping", "vitaldb", "-w", workspace)
+
+    def held_out(outcome: str, method: str) -> dict[tuple[str, str], float]:
+        model, settings = (
+            folder / f"{outcome}-{method}.model",
+            ("--split", "folds", "--option", "ablation=false"),
+        )
+        periop("train", outcome, "--method", method, *settings, "-w", workspace, "-o", model)
+        return _held_out(model, workspace)
+
+    for outcome, work, others, target, tried in (
+        ("icu_admission", "ICU admission", "logistic 0.922, LightGBM 0.930", 0.94, ""),
+        ("death", "Death (57 events)", "logistic 0.780, LightGBM 0.711", 0.80, TRIED_FOR_DEATH),
+    ):
+        found, plain = held_out(outcome, "default"), held_out(outcome, "logistic")["model", "AUROC"]
+        auc, before = found["model", "AUROC"], found["preoperative facts alone", "AUROC"]
+        ours = f"{auc:.3f}; {before:.3f} from preoperative facts alone"
+        peer = f"logistic {plain:.3f} on the same inputs and folds; on others, {others}"
+        work, method = f"{work} after surgery (vitaldb), at closure: AUROC", f"{VITALDB} {tried}".strip()
+        rows.append(Row("accuracy", work, ours, peer, f"{auc:.3f}", f"{target:.2f}", auc >= target, method))
+    return rows
+
+
+def measure() -> list[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        return [row for part in (icu_2012, icu_2019, vitaldb) for row in part(Path(folder))]
