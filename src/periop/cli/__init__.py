@@ -11,6 +11,17 @@ from periop.cli import commands
 from periop.errors import InputError
 
 
+# The order of the work; any other command follows.
+_ORDER = "demo run serve import mapping audit screen case review reviews safety rates outcomes report train predict"
+_ORDER += " evaluate compare models"
+
+
+def _place(command: typer.models.CommandInfo) -> int:
+    order = _ORDER.split()
+    name = command.name or getattr(command.callback, "__name__", "")
+    return order.index(name) if name in order else len(order)
+
+
 def application() -> typer.Typer:
     app = typer.Typer(
         help="Audit antibiotic prophylaxis, find surgical site infections and forecast complications.",
@@ -21,6 +32,9 @@ def application() -> typer.Typer:
     )
     for module in iter_modules(commands.__path__):
         import_module(f"{commands.__name__}.{module.name}").register(app)
+    app.registered_commands.sort(key=_place)
+    for command in app.registered_commands:
+        command.short_help = command.short_help or (command.callback.__doc__ or "").partition("\n")[0]
     return app
 
 
