@@ -85,6 +85,24 @@ def test_omop_reads_the_same_from_anywhere(tmp_path, save, vocabulary):
     )
 
 
+def test_an_operation_dated_at_discharge_is_never_called_fine(tmp_path):
+    billed = """
+    procedure_occurrence_id | person_id | procedure_date | procedure_type_concept_id | visit_occurrence_id | procedure_source_value
+    7                       | 1         | 2025-06-15     | 32821                     | 5                   | 0DTF0ZZ
+    """  # noqa: E501
+    tables = {name: OMOP[name] for name in ("person", "visit_occurrence", "drug_exposure")}
+    loaded, files = (
+        periop.Workspace(tmp_path / "w"),
+        as_files(tmp_path / "cdm", tables | {"procedure_occurrence": billed}),
+    )
+    for _ in range(2):
+        loaded.load(files, format="omop")
+        assert "is dated at discharge, so it was probably done earlier" in loaded.problems()["reason"]
+        unread = loaded.each_shard(lambda shard: shard["unread"]["table"], "Reading")[0]
+        assert (unread.is_unique().all(), "codes" in unread) == (True, True)
+    assert loaded.screen()["review"].item() == "cannot assess"
+
+
 def test_the_synthea_omop_archive_reconciles(public_data, tmp_path):
     archive = next(public_data("synthea-omop").glob("*.zip"))
     counts = periop.Workspace(tmp_path / "w").load(archive, format="omop").counts

@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 import periop
 from periop.demo import Hospital
 from periop.records import TABLES, Records
+from periop.sources.mapping import parse_mapping
 from periop.store import numbering
 
 FIVE = {"audit.csv", "queue.csv", "outcomes.csv", "problems.csv", "report.html"}
@@ -127,6 +128,27 @@ def test_mimic_pretends_to_know_no_time_and_flags_its_coded_infections(public_da
     assert found.queue.filter(pl.col("evidence").str.contains(r"998\.?59|T81\.?4"))[
         "review"
     ].unique().to_list() == ["flagged"]
+
+
+def test_mimic_has_the_same_patients_in_three_formats_and_the_same_operations_in_two(public_data, tmp_path):
+    def read(name, mapping, format=None):
+        workspace = periop.Workspace(tmp_path / name)
+        mapping = parse_mapping(f'patient_identifier = "{mapping}"'.encode(), "") if format else mapping
+        workspace.load(public_data(name), mapping=mapping, format=format, timezone="UTC")
+        operated = workspace.table("surgeries").select(
+            "patient_id", pl.col("incision_time").dt.date(), "procedure_code"
+        )
+        return set(workspace.table("patients")["patient_id"]), set(operated.rows())
+
+    patients, operations = read("mimic-iv-demo", "mimic-iv")
+    assert len(patients) == 100
+    system = "http://mimic.mit.edu/fhir/mimic/identifier/patient"
+    assert read("mimic-iv-demo-fhir", system, "fhir") == (patients, operations)
+    people, coded = read("mimic-iv-demo-omop", "person_source_value", "omop")
+    assert people == patients
+    assert {(patient, code) for patient, _, code in coded} <= {
+        (patient, code) for patient, _, code in operations
+    }
 
 
 def test_vitaldb_gives_its_published_outcomes_and_nothing_it_cannot_know(public_data, tmp_path):

@@ -9,7 +9,7 @@ import polars as pl
 from periop.errors import InputError
 from periop.records import choices, numbers, problems, times
 from periop.records.conventions import Conventions
-from periop.records.marks import FAULT, FILE, LEFT_OUT, OVERFLOW, REMARK, SURGICAL
+from periop.records.marks import FAULT, FILE, LEFT_OUT, MISDATED, OVERFLOW, REMARK, SURGICAL
 from periop.records.problems import KEPT, LEFT_EMPTY, LINE, SET_ASIDE
 from periop.records.schema import PRECISION, UNREAD, Column, Table, precision_of
 
@@ -60,7 +60,7 @@ class Checker:
     def check(self, batch: pl.DataFrame) -> Checked:
         given = self._trimmed(batch)
         faults = _Faults(self.conventions, given)
-        for mark, action in ((LEFT_OUT, SET_ASIDE), (FAULT, SET_ASIDE), (REMARK, KEPT)):
+        for mark, action in ((LEFT_OUT, SET_ASIDE), (FAULT, SET_ASIDE), (REMARK, KEPT), (MISDATED, KEPT)):
             if mark in given.columns:
                 faults.add(given[mark].is_not_null(), None, pl.col(mark), action)
         if OVERFLOW in given.columns:
@@ -235,7 +235,9 @@ class Checker:
             self.sent.add("coded")
         if table.name == "stays":
             rows = rows.with_columns(pl.col("kind").fill_null("inpatient"))
-        return rows.select(*schema, *extras, *(n for n in (LINE, FILE, SURGICAL) if n in rows.columns))
+        return rows.select(
+            *schema, *extras, *(n for n in (LINE, FILE, SURGICAL, MISDATED) if n in rows.columns)
+        )
 
     def _unread(self, rows: pl.DataFrame, rejected: pl.Series) -> pl.DataFrame:
         schema = UNREAD.schema(self.zone)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from periop.errors import InputError
 from periop.records import TABLES
-from periop.records.marks import FAULT, FILE, REMARK
+from periop.records.marks import FAULT, FILE, MISDATED
 from periop.records.problems import LINE
 from periop.sources.archives import unpacked
 from periop.sources.files import entries
@@ -208,7 +208,7 @@ def _procedures(omop: dict[str, _Table]) -> Made:
             procedure=pl.coalesce(name, pl.when(~icd).then(code["code"])),
             procedure_code=pl.when(icd).then(code["code"].str.replace(UNDOTTED_ICD9, "$1.$2")),
             **{
-                REMARK: pl.when(at_discharge).then(
+                MISDATED: pl.when(at_discharge).then(
                     pl.lit("is dated at discharge, so it was probably done earlier")
                 )
             },

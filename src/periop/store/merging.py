@@ -8,6 +8,7 @@ import polars as pl
 
 from periop.records import TABLES, Table, identity, problems, times
 from periop.records.identity import ROW
+from periop.records.marks import MISDATED
 from periop.records.problems import KEPT, SET_ASIDE
 from periop.records.procedures import Choice, operations_among
 from periop.records.schema import UNREAD
@@ -19,6 +20,13 @@ from periop.store.tally import Tally
 
 # An operation's ID is unique across patients, so these two are merged whole.
 _UNSPLIT = ("surgeries", "labels")
+
+
+def _nothing_placed(operations: pl.DataFrame, zone: str) -> pl.DataFrame:
+    """An unread row in each timed table, so that these patients' results cannot read as fine."""
+    timed = pl.DataFrame({"table": [table.name for table in TABLES.values() if table.time]})
+    rows = operations.select("patient_id").join(timed, how="cross")
+    return pl.concat([UNREAD.schema(zone).to_frame(), rows], how="diagonal")
 
 
 class Merger:
@@ -63,6 +71,8 @@ class Merger:
                 tally.set_aside += sifted.set_aside
                 tally.duplicates += sifted.duplicates
                 rows = sifted.rows
+            if MISDATED in rows.columns:
+                unread.append(_nothing_placed(rows.drop_nulls(MISDATED), source.checker.zone))
             if table.name == "surgeries" and not source.operations:
                 self._replace_coded(rows, tally)
             changes = self.store(table, shard, rows, source.checker.sent)
@@ -167,10 +177,12 @@ class Merger:
     def _remember_unread(self, unread: list[pl.DataFrame]) -> None:
         if any(len(part) for part in unread):
             for shard, rows in self._numbers.by_shard(pl.concat(unread).unique(maintain_order=True)).items():
+                # Sent again unchanged, a row is still unread, whatever else this import puts right.
                 old = self.batch.view().stored(UNREAD.name, shard)
-                self.batch.add(
-                    UNREAD.name, shard, rows.join(old, on=rows.columns, how="anti", nulls_equal=True)
+                self.batch.retire(
+                    UNREAD.name, shard, old.join(rows, on=rows.columns, how="semi", nulls_equal=True)[ROW]
                 )
+                self.batch.add(UNREAD.name, shard, rows)
 
     def _forget_unread(self, table: Table, shard: int, rows: pl.DataFrame) -> None:
         """An earlier import's unread row counts as put right once that patient's subject is sent again."""
