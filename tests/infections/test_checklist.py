@@ -74,6 +74,19 @@ def test_a_negative_culture_defeats_an_opened_deep_wound_and_elements_must_clust
     assert ws.case("untested").checklist.event_date == date(2025, 6, 16)
 
 
+def test_an_early_denial_and_pus_in_the_incision_settle_nothing_about_the_organ_or_space(hospital):
+    ws = hospital(
+        surgeries="surgery_id | category\na | COLO",
+        notes="""
+        surgery_id | time | kind      | text
+        a          | d1   | progress  | No abscess.
+        a          | d9   | operative | Pus in the incision.
+        """,
+    )
+    found = states(ws.case("a").checklist)
+    assert (found["organ/space c"], found["organ/space IAB 2"]) == ("unknown", "unknown")
+
+
 def test_an_earlier_bout_of_fever_does_not_date_the_event(hospital):
     fevers = "\n".join(f"a | d{day} 09:00 | temperature | 38.6 | C" for day in (2, 3, 7, 8, 9))
     ws = hospital(

@@ -82,8 +82,11 @@ def _element(name: str, evidence: Sequence[Row], uncovered: str) -> Element:
     ]:
         return shown("unknown", vague, _NO_DEPTH)
     against = [row for row in evidence if row["kind"] in rule.absent or (row in mentions and row["denied"])]
-    if against := [row for row in against if placed(row) or row["layer"] == "unstated"]:
-        return shown("absent", against)
+    # "No pus" on the first day says nothing of an infection that came a week later.
+    since = min((row["day"] for row in evidence if row["strong"]), default=0)
+    against = [row for row in against if row["day"] >= since and (placed(row) or row["layer"] == "unstated")]
+    if against:
+        return shown("absent", against[::-1])
     if rule.absent_if_covered and rule.absent_if_covered not in uncovered:
         return shown("absent", [], f"The {rule.absent_if_covered} table covers the period and has none.")
     return shown(

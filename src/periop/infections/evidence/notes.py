@@ -147,5 +147,5 @@ def evidence(watch: Watch) -> list[pl.LazyFrame]:
     seen = quoted.filter("report", "affirmed", pl.col("kind").is_in(["note_pus", "note_abscess"]))
     return [
         as_evidence(quoted, pl.col("kind"), detail, layer=layer, denied=denied, **place),
-        as_evidence(seen, "seen_at_reoperation", detail, **place),
+        as_evidence(seen, "seen_at_reoperation", detail, layer=layer, **place),
     ]
