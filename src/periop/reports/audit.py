@@ -206,6 +206,13 @@ def _today(audit: pl.DataFrame, context: Context) -> list[Block]:
     return [Listing("Still on prophylaxis", rows.head(_MOST_LISTED), caption + cut)]
 
 
+def overridden(audit: pl.DataFrame) -> pl.DataFrame:
+    """The visits in which a person's verdict stands in place of the rules', with the reason."""
+    if "overridden" not in audit.columns:
+        return pl.DataFrame()
+    return summaries.visits(audit.drop_nulls("overridden")).select("surgery_id", "overridden")
+
+
 def sections(audit: pl.DataFrame, context: Context | None = None) -> list[Section]:
     """The report on a workspace's audit, or without a `context`, on a survey's."""
     rows, survey = summaries.visits(audit), context is None
@@ -216,6 +223,8 @@ def sections(audit: pl.DataFrame, context: Context | None = None) -> list[Sectio
         "that is most of the cases.",
         _headlines(audit, survey),
     ]
+    if len(changed := overridden(audit)):
+        blocks.append(Notice(f"These figures include verdicts overridden in {len(changed):,} of the visits."))
     verdicts = [] if survey else rows["overall"].to_list()
     if Verdict.NOT_MET in verdicts and verdicts.count(Verdict.CANNOT_ASSESS) > len(verdicts) / 5:
         blocks.append(
@@ -247,4 +256,7 @@ def sections(audit: pl.DataFrame, context: Context | None = None) -> list[Sectio
                 *_today(audit, context),
             ]
         blocks += [_by_group(table, by) for by, table in grouped.items()]
+    if len(changed):
+        cut = f"The latest {_MOST_LISTED}; the workbook has all." * (len(changed) > _MOST_LISTED)
+        blocks.append(Listing("Overridden verdicts", changed.tail(_MOST_LISTED), cut))
     return [Section("Antibiotic prophylaxis", blocks, gaps(audit))]

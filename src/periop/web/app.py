@@ -25,6 +25,7 @@ def create_app(workspace: Workspace, settings: Settings | None = None) -> FastAP
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as running:
+            running.enter_context(site.running([part.prepare for part in parts if part.prepare]))
             for part in parts:
                 if part.lifespan:
                     await running.enter_async_context(part.lifespan(site))

@@ -13,6 +13,7 @@ from periop.web import pages
 from periop.workspace.users import Role
 
 if TYPE_CHECKING:
+    from periop.web.results import View
     from periop.web.site import Site
 
 
@@ -24,6 +25,8 @@ class Link:
     title: str
     path: str
     role: Role
+    also: tuple[str, ...] = ()
+    """Other paths under which it is the current entry."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Feature:
     link: Link | None = None
     lifespan: Callable[["Site"], AbstractAsyncContextManager[None]] | None = None
     """Entered when the server starts, and left when it stops."""
+    prepare: Callable[["View"], object] | None = None
+    """Called in the background after each import, so that the first visit need not wait."""
 
 
 def features() -> list[Feature]:

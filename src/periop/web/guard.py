@@ -10,6 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
 from starlette.types import Message
 
+from periop.web.settings import is_loopback
 from periop.web.visits import Visit
 from periop.workspace.users import Role
 
@@ -21,6 +22,13 @@ _OPEN_UNTIL_CHANGED = ("/account", "/account/password", "/logout")
 
 def is_api(request: Request) -> bool:
     return request.url.path.startswith("/api/")
+
+
+def is_demonstration(visit: Visit) -> bool:
+    """Whether someone may be here without a password: on this machine, and never with real patients."""
+    settings = visit.site.settings
+    local = is_loopback(settings.host) and is_loopback(visit.address) and not settings.proxy
+    return local and visit.site.patients != "real"
 
 
 def _identify(visit: Visit) -> None:
@@ -37,6 +45,9 @@ def _identify(visit: Visit) -> None:
 
 
 def _admit(visit: Visit, role: Role) -> None:
+    _identify(visit)
+    if visit.holder and not visit.holder.has_password and not is_demonstration(visit):
+        visit.holder = None
     if visit.holder is None:
         raise HTTPException(401, "Sign in, or give a bearer token.", {"WWW-Authenticate": "Bearer"})
     if not visit.holder.may(role):
@@ -82,7 +93,6 @@ class Guarded(APIRoute):
         async def handle(request: Request) -> Response:
             visit = request.state.visit = Visit(request, request.app.state.site)
             if self.role:
-                await run_in_threadpool(_identify, visit)
                 await run_in_threadpool(_admit, visit, self.role)
             else:
                 visit.secret = request.cookies.get(visit.site.cookie("form"), "")

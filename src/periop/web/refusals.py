@@ -11,7 +11,10 @@ from starlette.exceptions import HTTPException
 
 from periop.errors import InputError
 from periop.store.reviews import ConflictError
+from periop.web.cache import NotReadyError
 from periop.web.guard import is_api
+from periop.web.results import EmptyError
+from periop.web.tables import NO_ROWS
 from periop.web.visits import Visit
 
 
@@ -51,6 +54,23 @@ def handle_refusals(app: FastAPI) -> None:
     @app.exception_handler(InputError)
     def mistaken(request: Request, error: InputError) -> Response:
         return _refuse(request, 409 if isinstance(error, ConflictError) else 422, str(error))
+
+    @app.exception_handler(EmptyError)
+    def empty(request: Request, _: EmptyError) -> Response:
+        if is_api(request) and not request.path_params:
+            return JSONResponse(NO_ROWS)
+        if is_api(request) or request.method != "GET":
+            return _refuse(request, 404, "This workspace has no operations yet.")
+        return request.state.visit.page("empty.html")
+
+    @app.exception_handler(NotReadyError)
+    def not_ready(request: Request, _: NotReadyError) -> Response:
+        if is_api(request) or request.method != "GET":
+            return _refuse(
+                request, 503, "The results are being worked out. Try again.", {"Retry-After": "10"}
+            )
+        visit: Visit = request.state.visit
+        return visit.page("working.html", 202, title="Working out the results", watch="/results/progress")
 
     @app.exception_handler(RequestValidationError)
     def malformed(request: Request, error: RequestValidationError) -> Response:

@@ -1,5 +1,6 @@
 """The templates, which share their blocks and style with the reports."""
 
+import re
 from functools import cache
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader
@@ -8,6 +9,14 @@ from periop.reports import pages
 
 
 @cache
+def _unwanted_styles() -> list[str]:
+    """Plotly adds an inline style for maps, which the content security policy refuses, unless its ID is taken."""
+    return re.findall(r'getElementById\("([0-9a-f]{64})"\)', pages.plotly_script())
+
+
+@cache
 def templates() -> Environment:
     loader = ChoiceLoader([PackageLoader("periop.web"), PackageLoader("periop.reports")])
-    return pages.templates().overlay(loader=loader, auto_reload=False)
+    environment = pages.templates().overlay(loader=loader, auto_reload=False)
+    environment.globals = environment.globals | {"unwanted_styles": _unwanted_styles}
+    return environment

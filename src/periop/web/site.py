@@ -1,27 +1,131 @@
-"""What every request shares."""
+"""What every request shares, and the thread that keeps it up to date."""
 
-from collections.abc import Sequence
+import shutil
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from threading import Event, Thread
 from typing import Any
 
+from periop.errors import InputError
+from periop.web.cache import NotReadyError
+from periop.web.drafts import UPLOADS, Draft
 from periop.web.features import Link
+from periop.web.jobs import Jobs, StoppingError
+from periop.web.perimeter import log_fault
+from periop.web.results import PAGE, EmptyError, Patience, Results, View
 from periop.web.settings import Settings
 from periop.workspace import Workspace
+from periop.workspace.assessment import Versions, versions
+
+_LOOK_EVERY_S = 3
+
+
+@dataclass
+class Desk:
+    """One user's work in hand. It may name patients, so it stays in the server's memory."""
+
+    searches: dict[str, str] = field(default_factory=dict)
+    draft: Draft | None = None
+    trial: Any = None
+
+    def discard_draft(self) -> None:
+        if self.draft:
+            self.draft.discard()
+        self.draft = None
 
 
 class Site:
     def __init__(self, workspace: Workspace, settings: Settings, links: Sequence[Link]) -> None:
-        self.workspace = workspace
-        self.settings = settings
-        self.links = sorted(links)
+        self.workspace, self.settings, self.links = workspace, settings, sorted(links)
         self.messages: dict[str, tuple[str, str]] = {}
         """What each session's next page is to say. It may name a patient, so it is not put in a cookie."""
         self.services: dict[str, Any] = {}
         """What features keep running, by name."""
+        self.desks: dict[str, Desk] = defaultdict(Desk)
+        self._stopping = Event()
+        self.results, self.jobs = Results(workspace, self._stopping), Jobs(workspace, self._stopping)
+        self._erasures = versions(workspace).erasures
+        self._patients: tuple[object, str] = (None, "none")
+
+    def versions(self) -> Versions:
+        now = versions(self.workspace)
+        if now.erasures > self._erasures:
+            self._forget()
+            self._erasures = now.erasures
+        return now
+
+    def _forget(self) -> None:
+        """An erased patient may be in any result, search, message or upload."""
+        self.results.cache.clear()
+        self.messages.clear()
+        self.desks.clear()
+        shutil.rmtree(self.workspace.folder / UPLOADS, ignore_errors=True)
+
+    def view(self, patience: Patience = PAGE) -> View:
+        return View(self.results, self.versions(), patience)
+
+    @property
+    def patients(self) -> str:
+        """Whether they are "real" or "simulated", or there are "none"."""
+        now = self.versions()
+        version = now.imports, now.feed != (0, 0)
+        if self._patients[0] != version:
+            context = self.workspace.context()
+            self._patients = (
+                version,
+                "simulated" if context.simulated else "real" if context.counts else "none",
+            )
+        return self._patients[1]
 
     @property
     def simulated(self) -> bool:
-        return self.workspace.context().simulated
+        return self.patients == "simulated"
 
     def cookie(self, name: str) -> str:
         """Browsers accept a __Host- cookie only by HTTPS, and from this very host."""
         return f"__Host-periop-{name}" if self.settings.secure else f"periop-{name}"
+
+    def sweep(self) -> None:
+        """Deletes the uploads that nobody has touched for an hour."""
+        for user, desk in list(self.desks.items()):
+            if desk.draft and desk.draft.abandoned and not self.jobs.running(user):
+                desk.discard_draft()
+
+    def _prepare(self, pages: Sequence[Callable[[View], object]]) -> None:
+        view = self.view(Patience(24 * 3600, None))
+        for page in pages:
+            try:
+                with suppress(EmptyError, InputError, NotReadyError, StoppingError):
+                    page(view)  # whoever opens the page is told what is wrong
+            except Exception as error:
+                if not self._stopping.is_set():
+                    log_fault(error)
+
+    def _keep_up(self, pages: Sequence[Callable[[View], object]]) -> None:
+        prepared = None
+        while not self._stopping.wait(_LOOK_EVERY_S if prepared else 0.2):
+            try:
+                self.sweep()
+                now = self.versions()
+                if prepared != (prepared := (now.imports, now.erasures, now.rules)):
+                    self._prepare(pages)
+            except Exception as error:
+                log_fault(error)
+                self._stopping.wait(_LOOK_EVERY_S)
+
+    @contextmanager
+    def running(self, pages: Sequence[Callable[[View], object]]) -> Iterator[None]:
+        """Meanwhile, what `pages` show is worked out after each import, before anyone asks for it."""
+        self._forget()
+        keeper = Thread(target=self._keep_up, args=[pages], name="periop-keeper")
+        keeper.start()
+        try:
+            yield
+        finally:
+            self._stopping.set()
+            self.jobs.close()
+            keeper.join()
+            self.results.cache.close()
+            self._forget()

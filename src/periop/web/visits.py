@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 from typing import Annotated, Any
 from urllib.parse import urlencode
@@ -12,7 +13,8 @@ from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from periop.store import trail
 from periop.web.rendering import templates
-from periop.web.site import Site
+from periop.web.results import CURRENT, PAGE, View
+from periop.web.site import Desk, Site
 from periop.workspace import Workspace
 from periop.workspace.users import User
 
@@ -34,6 +36,19 @@ class Visit:
     @property
     def workspace(self) -> Workspace:
         return self.site.workspace
+
+    @property
+    def desk(self) -> Desk:
+        return self.site.desks[self.user.name]
+
+    @cached_property
+    def view(self) -> View:
+        """Only a page that is being read may be out of date, because it can say so."""
+        path, query = self.request.url.path, self.request.query_params
+        exact = (
+            path.startswith(("/api/", "/download/")) or "download" in query or self.request.method != "GET"
+        )
+        return self.site.view(CURRENT if exact else PAGE)
 
     @property
     def address(self) -> str:
@@ -67,6 +82,8 @@ class Visit:
             "links": [link for link in self.site.links if self.holder and self.holder.may(link.role)],
             "message": self.site.messages.pop(self.csrf, None),
             "simulated": self.site.simulated,
+            "stale": "view" in vars(self) and self.view.stale,
+            "job": self.holder and self.site.jobs.running(self.holder.name),
         }
         return HTMLResponse(templates().get_template(template).render(shared | values), status)
 

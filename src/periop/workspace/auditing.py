@@ -6,16 +6,17 @@ from functools import partial
 from zoneinfo import ZoneInfo
 
 import polars as pl
+import sqlalchemy as sa
 
 from periop import prophylaxis
 from periop.errors import InputError
 from periop.prophylaxis import summaries
 from periop.prophylaxis.shelf import GuidelineSource
 from periop.records import Records
-from periop.workspace.access import Access
+from periop.workspace.overriding import Overriding
 
 
-class Auditing(Access):
+class Auditing(Overriding):
     @property
     def guidelines(self) -> prophylaxis.Shelf:
         """The site's guidelines: list, check, install and remove them."""
@@ -25,7 +26,7 @@ class Auditing(Access):
         return partial(prophylaxis.audit, schedule=self.guidelines.schedule(guideline))
 
     def finish_audit(self, parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
-        return pl.concat(parts).sort("incision", "surgery_id")
+        return self.with_overrides(pl.concat(parts).sort("incision", "surgery_id"))
 
     def audit(self, guideline: GuidelineSource | None = None) -> pl.DataFrame:
         """One row for each operation, under the guideline in force on its date, or under a trial one."""
@@ -38,22 +39,45 @@ class Auditing(Access):
             before, after = (pl.concat(self.each_shard(job, "Auditing prophylaxis", held)) for job in jobs)
         return summaries.changes(before, after)
 
-    def audit_case(
-        self, surgery_id: str, guideline: GuidelineSource | None = None, *, patient_id: str | None = None
+    def _visit(
+        self, surgery_id: str, guideline: GuidelineSource | None, patient_id: str | None
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """One operation's audit row and the doses behind it. `patient_id` saves looking for the patient."""
+        """The rules' audit of an operation's whole visit to theatre, and the operation's doses."""
         schedule = self.guidelines.schedule(guideline)
         with self.snapshot() as held:
             if patient_id is None:
                 found = (held.table("surgeries", n).filter(surgery_id=surgery_id) for n in held.shards)
                 patient_id = next((rows["patient_id"][0] for rows in found if len(rows)), "")
-            row, doses = (
-                part.filter(surgery_id=surgery_id)
-                for part in prophylaxis.explained(held.patient(patient_id), schedule)
-            )
-        if row.is_empty():
+            rows, doses = prophylaxis.explained(held.patient(patient_id), schedule)
+        if surgery_id not in rows["surgery_id"]:
             raise InputError(f'There is no operation "{surgery_id}".')
-        return row, doses
+        visit = rows.filter(trip=rows.filter(surgery_id=surgery_id)["trip"][0])
+        return visit, doses.filter(surgery_id=surgery_id)
+
+    def audit_case(
+        self, surgery_id: str, guideline: GuidelineSource | None = None, *, patient_id: str | None = None
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """One operation's audit row and the doses behind it. `patient_id` saves looking for the patient."""
+        visit, doses = self._visit(surgery_id, guideline, patient_id)
+        return self.with_overrides(visit).filter(surgery_id=surgery_id), doses
+
+    def override(
+        self,
+        surgery_id: str,
+        element: str,
+        verdict: str | None,
+        reason: str,
+        *,
+        by: str,
+        seen: int | None = None,
+        patient_id: str | None = None,
+        also: Callable[[sa.Connection], object] | None = None,
+    ) -> None:
+        """Sets one element's verdict for the operation's visit to theatre. None goes back to the rules'.
+
+        `seen` is the number of the visit's latest override when it was read, or 0: a later one refuses this.
+        """
+        self._override(self._visit(surgery_id, None, patient_id)[0], element, verdict, reason, by, seen, also)
 
     def prophylaxis_due(self, moment: datetime, warning: timedelta = timedelta(minutes=15)) -> pl.DataFrame:
         """What each operation that is open at `moment` needs. A naive moment is in the workspace's zone."""

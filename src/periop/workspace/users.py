@@ -40,6 +40,7 @@ class User:
     name: str
     role: Role
     must_change: bool = False
+    has_password: bool = True
 
     def may(self, role: str) -> bool:
         """Each role can do all that those before it can."""
@@ -47,7 +48,7 @@ class User:
 
     @classmethod
     def of(cls, row: Any) -> "User":
-        return cls(row.name, Role(row.role), row.must_change)
+        return cls(row.name, Role(row.role), row.must_change, row.password is not None)
 
 
 def normal_name(name: str) -> str:
@@ -103,7 +104,7 @@ class Users:
     def add(
         self, name: str, role: str, password: str | None, *, by: str | None = None, must_change: bool = False
     ) -> User:
-        user = User(normal_name(name), _role(role), must_change)
+        user = User(normal_name(name), _role(role), must_change, password is not None)
         if not re.fullmatch(r"\w[\w.@'-]{0,63}", user.name):
             raise InputError("A user's name has up to 64 letters, digits and . _ - @ ', and no spaces.")
         stored = None if password is None else _new_hash(user.name, password)

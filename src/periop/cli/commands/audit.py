@@ -25,7 +25,7 @@ class Grouping(StrEnum):
 def _print_summary(rows: "pl.DataFrame", context: "Context | None", simulated: bool) -> None:
     from periop.cli.terminal import say, show
     from periop.prophylaxis import summaries
-    from periop.reports.audit import compliance_table, gaps
+    from periop.reports.audit import compliance_table, gaps, overridden
 
     counted = summaries.visits(rows)
     what = "visits to theatre" if context else "patients"
@@ -36,6 +36,8 @@ def _print_summary(rows: "pl.DataFrame", context: "Context | None", simulated: b
     say(f"Classes: {', '.join(classes)}; none {counted['class'].null_count():,}\n")
     if len(faults := summaries.faults(rows)):
         show(faults.head(8), "The commonest faults")
+    if len(changed := overridden(rows)):
+        show(changed.tail(8), f"Verdicts are overridden in {len(changed):,} of the visits. The latest:")
     for gap in gaps(rows)[:5]:
         say(f"Not assessed ({gap.operations:,}). {gap.cause}. {gap.fix}")
     say("\n-o audit.xlsx or -o audit.html writes the whole audit.")

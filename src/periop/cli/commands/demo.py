@@ -1,5 +1,6 @@
 """`periop demo`."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -74,6 +75,28 @@ def _run(hospital: "Hospital", folder: Path, format: Format) -> Path:
     return workspace
 
 
+def _serve(folder: Path, port: int, at_terminal: bool) -> None:
+    import webbrowser
+    from threading import Thread
+
+    from periop.cli.terminal import say
+    from periop.web import server
+    from periop.web.settings import Settings
+    from periop.workspace import Workspace
+
+    workspace = Workspace(folder)
+    user = workspace.users.add("demo", "admin", password=None)
+
+    def listening(bound: Settings) -> None:
+        link = f"{bound.url}/enter/{workspace.credentials.new_link(user.name)}"
+        say(f"\nThe app is open. This link signs you in once, on this machine. Ctrl+C stops it.\n{link}")
+        if at_terminal:
+            Thread(target=webbrowser.open, args=[link], daemon=True).start()
+
+    # There is no password with which to come back, and no real patient to protect from a passer-by.
+    server.serve(workspace, Settings(port=port, idle_minutes=720), listening)
+
+
 def demo(
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The demo's folder, which each run replaces.")
@@ -93,17 +116,25 @@ def demo(
     ] = Labels.OLDER,
     vitals: Annotated[int, typer.Option(min=0, help="How many operations have minute-level vitals.")] = 0,
     format: Annotated[Format, typer.Option(help="Of the hospital's files.")] = Format.CSV,
+    serve: Annotated[
+        bool | None, typer.Option(help="Open the web app afterwards. At a terminal, that is the default.")
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The app's port; 0 takes any free one.")] = 0,
 ) -> None:
     """Build a simulated hospital and run everything on it."""
     from periop.demo import Hospital
 
     hospital = Hospital(surgeries or 5000, seed, years, language.value, labels.value, vitals=vitals)
+    if serve and (survey or extract):
+        raise typer.BadParameter("--extract and --survey only write files; leave out --serve")
     if survey:
         _write_survey(survey, surgeries or 601, seed)
     if extract:
         _write_extract(hospital, extract, format)
     if not (survey or extract):
-        _run(hospital, output, format)
+        workspace, at_terminal = _run(hospital, output, format), sys.stdin.isatty() and sys.stdout.isatty()
+        if at_terminal if serve is None else serve:
+            _serve(workspace, port, at_terminal)
 
 
 def register(app: typer.Typer) -> None:

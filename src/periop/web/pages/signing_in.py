@@ -7,9 +7,8 @@ from fastapi import Form, HTTPException, Response
 
 from periop.errors import InputError
 from periop.web.features import Feature
-from periop.web.guard import guarded
+from periop.web.guard import guarded, is_demonstration
 from periop.web.refusals import local_path
-from periop.web.settings import is_loopback
 from periop.web.visits import Visit, Visiting
 from periop.workspace.credentials import ThrottledError
 from periop.workspace.users import Role
@@ -54,10 +53,8 @@ def login(visit: Visiting, name: Text = "", password: Text = "", next: Text = "/
 
 @public.get("/enter/{secret}")
 def enter(visit: Visiting, secret: str) -> Response:
-    """The demonstration's link: once, on this machine, and never with real patients."""
-    settings = visit.site.settings
-    local = is_loopback(settings.host) and is_loopback(visit.address) and not settings.proxy
-    name = local and visit.site.simulated and visit.workspace.credentials.spend_link(secret)
+    """The demonstration's single-use link."""
+    name = is_demonstration(visit) and visit.site.simulated and visit.workspace.credentials.spend_link(secret)
     if not name:
         raise HTTPException(403, "This link has been used, or has expired. Run `periop demo` for a new one.")
     return signed_in(visit, name, "/")
@@ -68,6 +65,11 @@ def home(visit: Visiting) -> Response:
     return visit.redirect(
         next((link.path for link in visit.site.links if visit.user.may(link.role)), "/account")
     )
+
+
+@anyone.get("/session")
+def session(visit: Visiting) -> dict[str, str]:
+    return {"user": visit.user.name}
 
 
 @anyone.post("/logout")

@@ -1,0 +1,101 @@
+"""Narrowing a table of operations. What is typed in a search box never goes into an address."""
+
+import re
+import secrets
+from dataclasses import dataclass
+from datetime import date
+from typing import Annotated
+
+import polars as pl
+from fastapi import Depends, HTTPException, Query
+
+from periop.errors import InputError
+from periop.infections.rates.surveillance import month_named
+from periop.prophylaxis.summaries import NOT_STATED
+from periop.web.results import View
+from periop.web.visits import Visit, Visiting
+
+_MOST_SEARCHES = 200
+_SEARCHED = ("surgery_id", "patient_id", "procedure", "surgeon", "evidence")
+Month = Annotated[str, Query(description="A month of operation, such as 2025-03.")]
+
+
+def _first_day(month: str) -> date:
+    year, number = month_named(month).split("-")
+    return date(max(int(year), 1), int(number), 1)
+
+
+@dataclass(frozen=True)
+class Scope:
+    since: Month = ""
+    until: Month = ""
+    category: str = ""
+    hospital: str = ""
+    specialty: str = ""
+    surgeon: str = ""
+
+    def of(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if self.since and self.until and _first_day(self.since) > _first_day(self.until):
+            raise InputError(f"{self.since} comes after {self.until}.")
+        kept = [
+            pl.col(name).fill_null(NOT_STATED) == value
+            for name in ("category", "hospital", "specialty", "surgeon")
+            if (value := getattr(self, name))
+        ]
+        if self.since:
+            kept.append(pl.col("operation_date") >= _first_day(self.since))
+        if self.until:
+            kept.append(pl.col("operation_date").dt.month_start() <= _first_day(self.until))
+        return rows.filter(kept) if kept else rows
+
+
+Scoped = Annotated[Scope, Depends()]
+
+
+def _choices(scored: pl.DataFrame, dated: bool) -> dict[str, list[str]]:
+    days = scored["operation_date"].unique().sort(descending=True)
+    months = days.dt.strftime("%Y-%m").unique(maintain_order=True).to_list() if dated else []
+    named = ("category", "hospital", "specialty", "surgeon")
+    return {"months": months} | {name: scored[name].drop_nulls().unique().sort().to_list() for name in named}
+
+
+def choices(view: View) -> dict[str, list[str]]:
+    """What each filter can be set to."""
+    dated = view.context.coverage.real_dates is not False
+    return view.kept("choices", lambda assessed: _choices(assessed.scored, dated), "assessed")
+
+
+def remember_search(visit: Visit, text: str) -> str:
+    """The token that stands for `text` in this user's addresses."""
+    searches, token = visit.desk.searches, secrets.token_hex(8)
+    if len(searches) >= _MOST_SEARCHES:
+        del searches[next(iter(searches))]
+    searches[token] = text
+    return token
+
+
+def _search_text(visit: Visiting, search: Annotated[str, Query(include_in_schema=False)] = "") -> str:
+    if search and search not in visit.desk.searches:
+        raise HTTPException(404, "That search is no longer kept. Search again.")
+    return visit.desk.searches.get(search, "")
+
+
+Search = Annotated[str, Depends(_search_text)]
+
+
+def searched(rows: pl.DataFrame, text: str) -> pl.DataFrame:
+    """The rows in which each word of `text` is found, in any case."""
+    columns = pl.col(name for name in _SEARCHED if name in rows.columns)
+    for word in text.split():
+        escaped = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", word)
+        rows = rows.filter(pl.any_horizontal(columns.str.contains(f"(?i){escaped}")))
+    return rows
+
+
+def operation(visit: Visit, key: str) -> dict[str, str]:
+    """The `surgery_id` and `patient_id` that a key stands for."""
+    scored = visit.view.assessment.scored
+    place = scored["key"].index_of(key)
+    if place is None:
+        raise HTTPException(404, "There is no such operation. Its import may have been undone.")
+    return scored.select("surgery_id", "patient_id").row(place, named=True)

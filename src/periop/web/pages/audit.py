@@ -1,0 +1,246 @@
+"""The prophylaxis audit: from compliance down to one operation's doses, and overriding a verdict."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from html import unescape
+from typing import Annotated, Any, Literal
+from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
+
+import polars as pl
+from fastapi import Depends, Form, Response
+
+from periop.errors import InputError
+from periop.prophylaxis import ELEMENTS, summaries
+from periop.records.verdicts import Verdict
+from periop.reports import audit as reports
+from periop.reports.audit_workbook import write_workbook
+from periop.reports.sections import Block, Chart, Listing, Section
+from periop.web import filters, timelines
+from periop.web.features import Feature, Link
+from periop.web.filters import Scope, Scoped, Search
+from periop.web.guard import api, guarded
+from periop.web.results import View
+from periop.web.sections import report, with_gaps
+from periop.web.tables import Paged, PageNumber, published, written
+from periop.web.visits import Visit, Visiting
+from periop.workspace.users import Role
+
+Element = Literal["indication", "agent", "dose", "timing", "redose", "duration", "overall"]
+Grouping = Literal["specialty", "procedure", "surgeon", "hospital", "month"]
+_VERDICTS = [verdict.value for verdict in Verdict]
+_DOSES = (
+    "at", "minutes_from_incision", "end_time", "drug", "dose_mg", "dose_mg_per_kg", "route", "status",
+    "indication", "role",
+)  # fmt: skip
+_SENTENCES = re.compile(rf"(?<=[.:]) (?=(?:{'|'.join(ELEMENTS).title()}|Wound class)\b)")
+totals, router, as_data = guarded(Role.VIEWER), guarded(Role.REVIEWER), api(Role.REVIEWER)
+
+
+def _operations(scope: Scope, group: str = "", name: str = "", **chosen: str) -> str:
+    narrowed = {"since": name, "until": name} if group == "month" else {group: name}
+    narrowed = {"category": name} if group == "procedure" else narrowed
+    return "/audit/operations?" + urlencode(
+        {k: v for k, v in (asdict(scope) | narrowed | chosen).items() if v}
+    )
+
+
+def _leading_down(block: Block, scope: Scope) -> Block:
+    """Gives each bar or point the address of its operations."""
+    if not isinstance(block, Chart):
+        return block
+    group = next((by for by in summaries.GROUPINGS if block.title.endswith(f"by {by}")), "")
+
+    def addresses(trace: dict[str, Any]) -> list[str]:
+        if trace.get("name") in _VERDICTS:
+            return [_operations(scope, element=name.lower(), verdict=trace["name"]) for name in trace["y"]]
+        if group and trace.get("name") in ELEMENTS:
+            failed = {"element": trace["name"], "verdict": Verdict.NOT_MET.value}
+            return [_operations(scope, group, unescape(name), **failed) for name in trace["x"]]
+        return []
+
+    return replace(
+        block, traces=[trace | {"meta": {"addresses": addresses(trace)}} for trace in block.traces]
+    )
+
+
+def _sections(view: View, scope: Scope) -> list[Section]:
+    context = view.context
+
+    def make(audit: pl.DataFrame) -> list[Section]:
+        rows = scope.of(audit)
+        return with_gaps(reports.sections(rows, context)[0]) if len(rows) else []
+
+    return view.kept(("audit", scope), make, "audit")
+
+
+@totals.get("/audit")
+def compliance(visit: Visiting, scope: Scoped) -> Response:
+    def link(table: str, row: Mapping[str, Any], column: str) -> str | None:
+        if table == "compliance" and (verdict := column.replace("_", " ")) in _VERDICTS and row[column]:
+            return _operations(scope, element=row["element"], verdict=verdict)
+        if column == "fault":
+            return _operations(
+                scope, element=row["element"], verdict=Verdict.NOT_MET.value, fault=row["fault"]
+            )
+        return _operations(scope, column, row[column]) if column in summaries.GROUPINGS else None
+
+    sections = _sections(visit.view, scope)
+    if visit.user.may(Role.REVIEWER):
+        sections = [replace(s, blocks=[_leading_down(block, scope) for block in s.blocks]) for s in sections]
+    return report(visit, "audit.html", sections, link, scope=scope, choices=filters.choices(visit.view))
+
+
+@dataclass(frozen=True)
+class Selection:
+    scope: Scoped
+    search: Search
+    element: Element = "overall"
+    verdict: Literal["met", "not met", "not applicable", "cannot assess", "overridden", ""] = ""
+    fault: str = ""
+
+    def of(self, audit: pl.DataFrame) -> pl.DataFrame:
+        rows = self.scope.of(audit)
+        if self.verdict == "overridden":
+            rows = rows.drop_nulls("overridden")
+        elif self.verdict:
+            rows = rows.filter(pl.col(self.element) == self.verdict)
+        if self.fault:
+            rows = rows.filter(
+                pl.col("faults").str.split("; ").list.contains(f"{self.element}: {self.fault}")
+            )
+        return filters.searched(rows, self.search)
+
+
+Selected = Annotated[Selection, Depends()]
+
+
+@router.get("/audit/operations")
+def operations(visit: Visiting, selection: Selected, page: PageNumber = 1) -> Response:
+    def make(audit: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+        rows = selection.of(audit)
+        return rows.reverse(), rows["trip"].n_unique()
+
+    rows, visits = visit.view.kept(("audited", selection), make, "audit")
+    return visit.page(
+        "audit_operations.html",
+        paged=Paged.of(rows, page),
+        visits=visits,
+        selection=selection,
+        elements=(*ELEMENTS, "overall"),
+        verdicts=_VERDICTS,
+        choices=filters.choices(visit.view),
+    )
+
+
+def today_rows(visit: Visiting) -> pl.DataFrame:
+    """Who had prophylaxis after closure in the last 24 hours of the records, the longest overdue first."""
+    return visit.view.kept("today", summaries.still_on_prophylaxis, "audit")
+
+
+@router.get("/audit/today")
+def today(visit: Visiting) -> Response:
+    context = visit.view.context
+    end = context.spans.get("medications", (None, None))[1]
+    sections = [Section("", [Listing("Still on prophylaxis", today_rows(visit))])] if end else []
+    return report(visit, "audit_today.html", sections, end=end and end.astimezone(ZoneInfo(context.zone)))
+
+
+def _audited(visit: Visit, key: str) -> tuple[dict[str, Any], pl.DataFrame, pl.DataFrame]:
+    """The operation's audit, its doses, and the overrides of its visit to theatre."""
+    found, workspace, audit = filters.operation(visit, key), visit.workspace, visit.view.assessment.audit
+    rows, doses = workspace.audit_case(found["surgery_id"], patient_id=found["patient_id"])
+    row = rows.row(0, named=True)
+    together = audit.select(pl.col("surgery_id").filter(pl.col("trip") == row["trip"])).to_series()
+    history = workspace.overrides([row["surgery_id"], *together]).drop("key")
+    visit.record("viewed doses", key)
+    return row, doses, history.with_columns(pl.col("created").dt.convert_time_zone(visit.view.context.zone))
+
+
+@router.get("/audit/operations/{key}")
+def operation(visit: Visiting, key: str) -> Response:
+    row, doses, history = _audited(visit, key)
+    chart = timelines.dose_timeline(doses)
+    blocks: list[Block] = [chart] if chart else []
+    blocks.append(
+        Listing(
+            "Antibacterials near the operation", doses.select(name for name in _DOSES if doses[name].count())
+        )
+    )
+    if len(history):
+        changes = history.drop("id").with_columns(pl.col("verdict").fill_null("withdrawn"))
+        blocks.append(Listing("History of overrides", changes))
+    return report(
+        visit,
+        "audit_operation.html",
+        [Section("", blocks)],
+        row=row,
+        reasons=_SENTENCES.split(row["reasons"].removeprefix(row["overridden"] or "").strip()),
+        key=key,
+        seen=history["id"].max() or 0,
+        elements=ELEMENTS,
+        verdicts=_VERDICTS,
+    )
+
+
+@router.post("/audit/operations/{key}")
+def override(
+    visit: Visiting,
+    key: str,
+    element: Annotated[str, Form()],
+    verdict: Annotated[str, Form()],
+    seen: Annotated[int, Form()],
+    reason: Annotated[str, Form()] = "",
+) -> Response:
+    found = filters.operation(visit, key)
+    visit.workspace.override(
+        found["surgery_id"],
+        element,
+        None if verdict == "rules" else verdict,
+        reason,
+        by=visit.user.name,
+        seen=seen,
+        patient_id=found["patient_id"],
+        also=visit.also("overrode verdict", key, element),
+    )
+    return visit.redirect(f"/audit/operations/{key}", f"The verdict on {element} is recorded.")
+
+
+@router.get("/download/audit-workbook.xlsx")
+def workbook(visit: Visiting, scope: Scoped) -> Response:
+    rows, context = scope.of(visit.view.audit).drop("key"), visit.view.context
+    if rows.is_empty():
+        raise InputError("No operation matches these filters.")
+    return written(visit, "audit-workbook.xlsx", lambda path: write_workbook(path, rows, context), len(rows))
+
+
+@as_data.get("/audit/operations/{key}", summary="audited operation")
+def read_operation(visit: Visiting, key: str) -> dict[str, Any]:
+    """One operation's verdicts, the doses behind them, and any overrides."""
+    row, doses, history = _audited(visit, key)
+    return {"audit": row, "doses": doses.to_dicts(), "overrides": history.to_dicts()}
+
+
+def audit_rows(visit: Visiting, selection: Selected) -> pl.DataFrame:
+    """Each operation's six verdicts, with their reasons and any override."""
+    return selection.of(visit.view.audit)
+
+
+def compliance_rows(visit: Visiting, scope: Scoped, by: Grouping | None = None) -> pl.DataFrame:
+    """For each element, the count of each verdict and the share met, with its 95% interval."""
+    return summaries.compliance(scope.of(visit.view.audit), by)
+
+
+FEATURE = Feature(
+    [
+        totals,
+        router,
+        as_data,
+        *published("audit", Role.REVIEWER, audit_rows),
+        *published("audit/today", Role.REVIEWER, today_rows),
+        *published("audit/compliance", Role.VIEWER, compliance_rows),
+    ],
+    Link(20, "Audit", "/audit", Role.VIEWER),
+    prepare=lambda view: _sections(view, Scope()),
+)

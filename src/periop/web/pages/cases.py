@@ -1,0 +1,206 @@
+"""One case: its evidence on one screen, and the decision."""
+
+from dataclasses import asdict
+from datetime import date
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import polars as pl
+from fastapi import Form, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from periop.errors import InputError
+from periop.infections.case import Case
+from periop.infections.decisions import FOUND_BY, standing
+from periop.infections.definitions import DEPTHS
+from periop.reports import case as reports
+from periop.reports.sections import Section
+from periop.store.reviews import ConflictError
+from periop.web import filters, highlights, timelines
+from periop.web.features import Feature
+from periop.web.guard import api, guarded
+from periop.web.pages.queue import Selected, Selection
+from periop.web.sections import report
+from periop.web.visits import Visit, Visiting
+from periop.workspace.users import Role
+
+_DECISIONS = {"infection": True, "no infection": False, "undetermined": None}
+_PATOS = {"yes": True, "no": False, "": None}
+router, as_data = guarded(Role.REVIEWER, prefix="/cases"), api(Role.REVIEWER)
+
+
+class Decision(BaseModel):
+    """The form. Its details of an infection are filled in beforehand, and count only for an infection."""
+
+    token: str = Field(min_length=1)
+    decision: str = ""
+    depth: str = ""
+    event_date: str = ""
+    criterion: str = ""
+    organisms: str = ""
+    patos: Literal["yes", "no", ""] = ""
+    found_by: str = ""
+    comment: str = ""
+    record_as: Literal["decision", "second", ""] = "decision"
+
+    def fields(self) -> dict[str, Any]:
+        if self.decision not in _DECISIONS or not self.record_as:
+            raise InputError("Choose a decision. Nothing was recorded.")
+        named = self.criterion.partition(" ")[0]
+        if self.decision == "infection" and named in DEPTHS and named != self.depth:
+            raise InputError(f"The criterion is for {named} infection. Change it, or the depth.")
+        details = self.model_dump(include={"depth", "event_date", "criterion", "organisms", "found_by"})
+        details = details | {"patos": _PATOS[self.patos]} if self.decision == "infection" else {}
+        given = {"comment": self.comment, "token": self.token, "second": self.record_as == "second"}
+        return {"infection": _DECISIONS[self.decision], **details, **given}
+
+
+class Review(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    token: str = Field(min_length=1, description="The case's token. If the case has changed since, 409.")
+    infection: bool | None = Field(description="null is undetermined.")
+    depth: str | None = None
+    event_date: date | None = None
+    criterion: str | None = None
+    organisms: str | None = None
+    patos: bool | None = None
+    found_by: str | None = None
+    comment: str | None = None
+    second: bool = False
+
+
+def _proposed(case: Case, stands: dict[str, Any] | None) -> Decision:
+    """The details of the infection that was decided, or else of the one that the records suggest."""
+    found = case.checklist
+    details = {
+        "depth": found.depth,
+        "event_date": found.event_date,
+        "criterion": found.criterion,
+        "organisms": "; ".join(found.organisms),
+        "patos": {"found": True, "absent": False}.get(found.patos),
+        "found_by": None,
+    }
+    if stands and stands["infection"]:
+        details = {name: stands[name] for name in details}
+    details["patos"] = next(word for word, value in _PATOS.items() if value is details["patos"])
+    return Decision(token=case.token, **{name: str(value or "") for name, value in details.items()})  # type: ignore[arg-type]
+
+
+def _neighbours(visit: Visit, selection: Selection, key: str) -> tuple[str | None, str | None]:
+    """The listed cases before and after this one, which need not be listed itself."""
+    queue = visit.view.recent_queue().with_row_index("place")
+    place, listed = queue["key"].index_of(key), selection.of(queue, "open").select("place", "key")
+    if place is None:
+        return None, None
+    before, after = listed.filter(pl.col("place") < place), listed.filter(pl.col("place") > place)
+    return before["key"].last(), after["key"].first()  # type: ignore[return-value]
+
+
+def _opened(visit: Visit, key: str) -> Case:
+    filters.operation(visit, key)
+    return visit.workspace.case(key)
+
+
+def _page(
+    visit: Visit,
+    selection: Selection,
+    key: str,
+    typed: Decision | None = None,
+    status: int = 200,
+    error: str = "",
+) -> Response:
+    case = _opened(visit, key)
+    stands = next(standing(case.history, case.definition.name).iter_rows(named=True), None)
+    theirs = bool(stands and stands["reviewer"] != visit.user.name)
+    blind = theirs and selection.show == "second"
+    before, after = _neighbours(visit, selection, key)
+    evidence, queue = case.evidence.rows(named=True), visit.view.recent_queue()
+    status_of = queue["status"].filter(queue["key"] == key).first()
+    visit.record("viewed case", key)
+    return visit.page(
+        "case.html",
+        status,
+        case=case,
+        timeline=timelines.case_timeline(case, visit.view.context.as_of),
+        notes=highlights.marked_notes(case),
+        evidence=evidence,
+        criteria=highlights.ordered_criteria(case),
+        cited=partial(highlights.cited, evidence),
+        when=timelines.when,
+        form=typed.model_copy(update={"token": case.token})
+        if typed
+        else _proposed(case, None if blind else stands),
+        error=error,
+        stands=stands,
+        theirs=theirs,
+        blind=blind,
+        reopened=status_of == "reopened",
+        before=before,
+        after=after,
+        depths=DEPTHS,
+        found_by=FOUND_BY,
+    )
+
+
+def _record(visit: Visit, key: str, fields: dict[str, Any]) -> int:
+    filters.operation(visit, key)
+    action = "gave a second review" if fields["second"] else "decided case"
+    return visit.workspace.review(key, reviewer=visit.user.name, also=visit.also(action, key), **fields)
+
+
+@router.get("/{key}")
+def case_page(visit: Visiting, key: str, selection: Selected) -> Response:
+    return _page(visit, selection, key)
+
+
+@router.post("/{key}")
+def decide(visit: Visiting, key: str, selection: Selected, form: Annotated[Decision, Form()]) -> Response:
+    after = _neighbours(visit, selection, key)[1]
+    try:
+        _record(visit, key, form.fields())
+    except ConflictError as error:
+        said = f"{error} What you typed is kept. Read the history below, then save again."
+        return _page(visit, selection, key, form.model_copy(update={"record_as": ""}), 409, said)
+    except InputError as error:
+        return _page(visit, selection, key, form, 422, str(error))
+    said = f"Recorded {filters.operation(visit, key)['surgery_id']}: {form.decision}."
+    return visit.redirect(visit.url(f"/cases/{after}" if after else "/queue"), said)
+
+
+@router.get("/{key}/summary")
+def summary(visit: Visiting, key: str) -> Response:
+    case = _opened(visit, key)
+    blocks, listings = list(reports.section(case).blocks), len(reports.listings(case))
+    blocks.insert(-listings, timelines.case_timeline(case, visit.view.context.as_of))
+    visit.record("viewed case summary", key)
+    return report(visit, "case_summary.html", [Section("", blocks)], case=case)
+
+
+@as_data.get("/cases/{key}", summary="case")
+def read_case(visit: Visiting, key: str) -> dict[str, Any]:
+    """One operation, by the `key` in the queue: its evidence, criteria, notes, timeline and decisions."""
+    case = _opened(visit, key)
+    visit.record("viewed case", key, "by API")
+    frames = {
+        name: getattr(case, name).to_dicts()
+        for name in ("evidence", "notes", "findings", "timeline", "history")
+    }
+    return {
+        "key": key,
+        "token": case.token,
+        "definition": case.definition.name,
+        "simulated": visit.site.simulated,
+        "operation": case.operation,
+        "checklist": asdict(case.checklist),
+        **frames,
+    }
+
+
+@as_data.post("/cases/{key}/reviews", status_code=201, summary="review")
+def add_review(visit: Visiting, key: str, review: Review) -> dict[str, int]:
+    """Records a decision under the token's user."""
+    return {"id": _record(visit, key, review.model_dump())}
+
+
+FEATURE = Feature([router, as_data])

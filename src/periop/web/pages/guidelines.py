@@ -1,0 +1,154 @@
+"""Reading a guideline, trying one out, and putting it in force."""
+
+from dataclasses import dataclass
+from datetime import date
+from hashlib import sha256
+from typing import Annotated
+
+import polars as pl
+import tomlkit
+from fastapi import File, Form, HTTPException, Response, UploadFile
+
+from periop.errors import InputError
+from periop.prophylaxis import Guideline
+from periop.prophylaxis.guideline_files import decoded
+from periop.reports.sections import Listing, Section
+from periop.web.features import Feature
+from periop.web.guard import guarded
+from periop.web.jobs import Ending
+from periop.web.sections import report
+from periop.web.tables import Format, attachment, download
+from periop.web.visits import Visit, Visiting
+from periop.workspace import Workspace
+from periop.workspace.users import Role
+
+_HOME, _MOST_SHOWN = "/audit/guidelines", 200
+router, managing = guarded(Role.REVIEWER, prefix=_HOME), guarded(Role.ADMIN, prefix=_HOME)
+Text = Annotated[str, Form()]
+
+
+@dataclass(frozen=True)
+class Trial:
+    text: str
+    guideline: Guideline
+    changes: pl.DataFrame
+
+    @property
+    def mark(self) -> str:
+        return sha256(self.text.encode()).hexdigest()
+
+
+def _text(visit: Visit, name: str) -> str:
+    shelf = visit.workspace.guidelines
+    if name not in shelf.listing()["name"]:  # the shelf would take any other name for a path
+        raise HTTPException(404, "There is no such guideline.")
+    return shelf.text(name)
+
+
+def _trial(visit: Visit) -> Trial:
+    if visit.desk.trial is None:
+        raise HTTPException(404, "Check a guideline first.")
+    return visit.desk.trial
+
+
+@router.get("")
+def guidelines(visit: Visiting) -> Response:
+    return visit.page("guidelines.html", guidelines=visit.workspace.guidelines.listing())
+
+
+@router.get("/text")
+def guideline(visit: Visiting, name: str, save: bool = False) -> Response:
+    text = _text(visit, name)
+    if save:
+        return attachment(visit, "guideline.toml", text.encode(), f"guideline {name}")
+    return visit.page("guideline.html", name=name, text=text, error="", applies_from="")
+
+
+def _dated(text: str, applies_from: str) -> str:
+    document = tomlkit.parse(text)
+    try:
+        document["applies_from"] = date.fromisoformat(applies_from)
+    except ValueError:
+        raise InputError(f'"{applies_from}" is not a date. Write it as 2026-03-25.') from None
+    return tomlkit.dumps(document)
+
+
+@router.post("/check")
+def check(
+    visit: Visiting,
+    text: Text = "",
+    applies_from: Text = "",
+    file: Annotated[UploadFile | None, File()] = None,
+) -> Response:
+    if file and file.filename:
+        text = decoded(file.file.read(), "The guideline")
+    text, shelf, desk = text.replace("\r\n", "\n"), visit.workspace.guidelines, visit.desk
+    try:
+        candidate = shelf.check(text.encode())
+        if applies_from:
+            text = _dated(text, applies_from)
+            candidate = shelf.check(text.encode())
+    except InputError as error:
+        values = {"name": "", "text": text, "error": str(error), "applies_from": applies_from}
+        return visit.page("guideline.html", 422, **values)
+
+    def work(workspace: Workspace) -> Ending:
+        schema = dict.fromkeys(("surgery_id", "element", "before", "after", "reasons"), pl.String)
+        operated = "surgeries" in workspace.context().counts
+        desk.trial = Trial(
+            text, candidate, workspace.audit_changes(candidate) if operated else pl.DataFrame(schema=schema)
+        )
+        return Ending(f"{_HOME}/trial")
+
+    return visit.redirect(visit.site.jobs.start("Trying the guideline", visit.user.name, work, _HOME).path)
+
+
+@router.get("/trial")
+def trial(visit: Visiting) -> Response:
+    tried = _trial(visit)
+    changes = tried.changes
+    kinds = changes.group_by("element", "before", "after").len("operations")
+    cut = f"The first {_MOST_SHOWN} of {len(changes):,}; the download above has all." * (
+        len(changes) > _MOST_SHOWN
+    )
+    blocks = [
+        Listing(
+            "Changes by kind", kinds.sort("operations", "element", "before", descending=[True, False, False])
+        ),
+        Listing("Each change", changes.head(_MOST_SHOWN), cut),
+    ]
+    return report(
+        visit,
+        "guideline_trial.html",
+        [Section("", blocks)] if len(changes) else [],
+        trial=tried,
+        operations=changes["surgery_id"].n_unique(),
+        replaces=tried.guideline.name
+        in visit.workspace.guidelines.listing().filter(origin="installed")["name"],
+    )
+
+
+@router.get("/changes.{format}")
+def changes(visit: Visiting, format: Format) -> Response:
+    return download(visit, "guideline-changes", _trial(visit).changes, format)
+
+
+@managing.post("/install")
+def install(visit: Visiting, mark: Text, replace: Annotated[bool, Form()] = False) -> Response:
+    tried = _trial(visit)
+    if tried.mark != mark:
+        raise InputError("You have checked another guideline since. Nothing was installed.")
+    installed = visit.workspace.guidelines.install(tried.text.encode(), replace=replace)
+    visit.record("installed guideline", detail=installed.name)
+    visit.desk.trial = None
+    return visit.redirect(_HOME, f"{installed.name} is in force.")
+
+
+@managing.post("/remove")
+def remove(visit: Visiting, name: Text) -> Response:
+    visit.workspace.guidelines.remove(name)
+    visit.record("removed guideline", detail=name)
+    return visit.redirect(_HOME, f"{name} is removed.")
+
+
+FEATURE = Feature([router, managing])

@@ -1,0 +1,107 @@
+"""Complications: their totals, and the operations behind each."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import polars as pl
+from fastapi import Depends, Response
+
+from periop.errors import InputError
+from periop.outcomes import OUTCOMES
+from periop.records.verdicts import Outcome
+from periop.reports import outcomes as reports
+from periop.reports.sections import Listing, Section
+from periop.web import filters
+from periop.web.features import Feature, Link
+from periop.web.filters import Scope, Scoped, Search
+from periop.web.guard import guarded
+from periop.web.results import View
+from periop.web.sections import report
+from periop.web.tables import Paged, PageNumber, published
+from periop.web.visits import Visiting
+from periop.workspace.assessment import Assessment
+from periop.workspace.users import Role
+
+_NAMES = {title: name for name, title in OUTCOMES.items()}
+_ANSWERS = [answer.value for answer in Outcome]
+totals, router = guarded(Role.VIEWER), guarded(Role.REVIEWER)
+
+
+def _sections(view: View, scope: Scope) -> list[Section]:
+    def make(assessed: Assessment) -> list[Section]:
+        rows = scope.of(assessed.outcomes)
+        if rows.is_empty():
+            return []
+        blocks = list(reports.section(rows, assessed.context, alone=True).blocks)
+        first = next((n for n, block in enumerate(blocks) if isinstance(block, Listing)), len(blocks))
+        blocks.insert(first, Listing("Each outcome", reports.summary(rows)))
+        return [Section("", blocks)]
+
+    return view.kept(("outcomes", scope), make, "assessed")
+
+
+@totals.get("/outcomes")
+def outcomes(visit: Visiting, scope: Scoped) -> Response:
+    def link(table: str, row: dict, column: str) -> str | None:
+        listed = table == "each-outcome" and column in _ANSWERS and row[column]
+        return (
+            visit.url("/outcomes/operations", outcome=_NAMES[row["outcome"]], answer=column)
+            if listed
+            else None
+        )
+
+    sections = _sections(visit.view, scope)
+    return report(visit, "outcomes.html", sections, link, scope=scope, choices=filters.choices(visit.view))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Selection:
+    scope: Scoped
+    search: Search
+    outcome: str = ""
+    answer: Literal["yes", "no", "excluded", "cannot assess", ""] = ""
+
+    def of(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if self.outcome not in ("", *OUTCOMES):
+            raise InputError(f"The outcomes are: {', '.join(OUTCOMES)}.")
+        if self.outcome or self.answer:
+            named = pl.col(self.outcome or list(OUTCOMES))
+            rows = rows.filter(pl.any_horizontal(named == (self.answer or Outcome.YES.value)))
+        return filters.searched(self.scope.of(rows), self.search)
+
+
+Selected = Annotated[Selection, Depends()]
+
+
+def outcome_rows(visit: Visiting, selection: Selected) -> pl.DataFrame:
+    """Each operation's outcomes, with the reasons."""
+    return selection.of(visit.view.assessment.outcomes)
+
+
+@router.get("/outcomes/operations")
+def operations(visit: Visiting, selection: Selected, page: PageNumber = 1) -> Response:
+    return visit.page(
+        "outcome_operations.html",
+        paged=Paged.of(outcome_rows(visit, selection), page),
+        selection=selection,
+        outcomes=OUTCOMES,
+        answers=_ANSWERS,
+        choices=filters.choices(visit.view),
+    )
+
+
+def summary_rows(visit: Visiting, scope: Scoped) -> pl.DataFrame:
+    """For each outcome, the count of each answer, and its rate where that is a fair figure."""
+    return reports.summary(scope.of(visit.view.assessment.outcomes))
+
+
+FEATURE = Feature(
+    [
+        totals,
+        router,
+        *published("outcomes", Role.REVIEWER, outcome_rows),
+        *published("outcomes/summary", Role.VIEWER, summary_rows),
+    ],
+    Link(30, "Outcomes", "/outcomes", Role.VIEWER),
+    prepare=lambda view: _sections(view, Scope()),
+)

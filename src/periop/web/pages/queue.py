@@ -1,0 +1,182 @@
+"""The review queue, who is to read what, and how often reviewers agree."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+from urllib.parse import urlencode
+
+import polars as pl
+from fastapi import Depends, Form, Query, Response
+
+from periop.errors import InputError
+from periop.infections.decisions import TO_READ, standing
+from periop.reports import queue as reports
+from periop.reports.sections import Figures, Listing, Section
+from periop.web import filters
+from periop.web.features import Feature, Link
+from periop.web.filters import Scoped, Search
+from periop.web.guard import guarded
+from periop.web.results import View
+from periop.web.sections import report
+from periop.web.tables import Paged, PageNumber, published
+from periop.web.visits import Visit, Visiting
+from periop.workspace.users import Role
+
+SHOWN = {
+    "open": "Still to read",
+    "decided": "Decided",
+    "infections": "Infections",
+    "undetermined": "Undetermined",
+    "second": "For my second review",
+    "unassessed": "Cannot assess",
+    "all": "All operations",
+}
+Shown = Literal["open", "decided", "infections", "undetermined", "second", "unassessed", "all"]
+NOBODY = "(nobody)"
+_SEARCHABLE = ("/queue", "/audit/operations", "/outcomes/operations")
+router = guarded(Role.REVIEWER)
+
+
+def _for_second_review(visit: Visit, definition: str) -> pl.Expr:
+    reviews = visit.workspace.reviews().filter(definition=definition)
+    theirs = standing(reviews, definition).filter(pl.col("reviewer") != visit.user.name)
+    return pl.col("key").is_in(theirs.join(reviews.filter("second"), on="key", how="anti")["key"].implode())
+
+
+@dataclass(frozen=True)
+class Selection:
+    visit: Visiting
+    scope: Scoped
+    search: Search
+    show: Shown | None = None
+    assigned: Annotated[str, Query(description=f'A reviewer\'s name, or "{NOBODY}".')] = ""
+
+    def of(self, queue: pl.DataFrame, otherwise: Shown) -> pl.DataFrame:
+        show, decision = self.show or otherwise, pl.col("decision")
+        kept = {
+            "open": lambda: pl.col("status").is_in(TO_READ),
+            "decided": lambda: decision.is_not_null(),
+            "infections": lambda: decision == "infection",
+            "undetermined": lambda: decision == "undetermined",
+            "second": lambda: _for_second_review(self.visit, queue["definition"][0]),
+            "unassessed": lambda: pl.col("review") == "cannot assess",
+        }
+        rows = queue.filter(kept[show]()) if show in kept else queue
+        if self.assigned:
+            rows = rows.filter(pl.col("assigned_to").fill_null(NOBODY) == self.assigned)
+        return filters.searched(self.scope.of(rows), self.search)
+
+
+Selected = Annotated[Selection, Depends()]
+
+
+def reviewers(visit: Visit) -> list[str]:
+    users = visit.workspace.users.listing()
+    return users.filter("active", pl.col("role") != Role.VIEWER.value)["name"].to_list()
+
+
+def _heading(view: View) -> tuple[Figures, list[str]]:
+    cautions = view.kept("stock phrases", lambda assessed: reports.stock_phrases(assessed.scored), "assessed")
+    return view.kept("queue figures", reports.figures, "queue"), cautions
+
+
+@router.get("/queue")
+def queue(visit: Visiting, selection: Selected, page: PageNumber = 1) -> Response:
+    view = visit.view
+    figures, cautions = _heading(view)
+    return visit.page(
+        "queue.html",
+        paged=Paged.of(selection.of(view.queue, "open"), page),
+        selection=selection,
+        show=selection.show or "open",
+        shown=SHOWN,
+        figures=figures,
+        cautions=cautions,
+        caveat=reports.caveat(view.queue),
+        definition=view.queue["definition"][0],
+        choices=filters.choices(view),
+        reviewers=reviewers(visit),
+        nobody=NOBODY,
+    )
+
+
+@router.post("/filter")
+async def apply_filters(visit: Visiting) -> Response:
+    """A list's filters become its address, with a token in place of what was searched for."""
+    given = {name: str(value).strip() for name, value in (await visit.request.form()).items()}
+    path, text = given.pop("path", ""), given.pop("text", "")
+    if path not in _SEARCHABLE or len(text) > 200:
+        raise InputError("A search has up to 200 characters.")
+    if text:
+        given["search"] = filters.remember_search(visit, text)
+        if path == "/queue" and given.get("show") == "open" and not given.get("searched"):
+            given["show"] = "all"  # someone who types an ID wants that operation, flagged or not
+    query = {name: value for name, value in given.items() if value and name not in ("csrf", "searched")}
+    return visit.redirect(f"{path}?{urlencode(query)}".rstrip("?"))
+
+
+@router.post("/queue/assign")
+def assign(
+    visit: Visiting, to: Annotated[str, Form()], key: Annotated[list[str] | None, Form()] = None
+) -> Response:
+    if not key:
+        raise InputError("Tick the cases to assign first.")
+    if to not in (NOBODY, *reviewers(visit)):
+        raise InputError("Cases can be assigned only to a reviewer or an admin.")
+    known = visit.view.assessment.scored["key"]
+    if not (keys := known.filter(known.is_in(key)).to_list()):
+        raise InputError("Those cases are no longer in the workspace.")
+    entries = [visit.also("assigned", each, f"to {to}") for each in keys]
+    visit.workspace.assign(
+        keys,
+        None if to == NOBODY else to,
+        by=visit.user.name,
+        also=lambda connection: [entry(connection) for entry in entries],
+    )
+    return visit.redirect(visit.url("/queue"), f"Assigned {len(keys):,} to {to}.")
+
+
+@router.get("/queue/overview")
+def overview(visit: Visiting) -> Response:
+    context = visit.view.context
+    section = visit.view.kept("queue overview", lambda rows: reports.section(rows, context), "queue")
+    return report(visit, "queue_report.html", [Section("", section.blocks)], title="Overview")
+
+
+@router.get("/queue/agreement")
+def agreement(visit: Visiting) -> Response:
+    found = visit.workspace.agreement(visit.view.queue["definition"][0])
+    share = f"{found.agreed / found.pairs:.0%}" if found.pairs else "–"
+    figures = [
+        (f"{found.pairs:,}", "Second reviews", "of cases that another reviewer decided"),
+        (share, "Same decision", f"{found.agreed:,} of {found.pairs:,}"),
+        ("–" if found.kappa is None else f"{found.kappa:.2f}", "Cohen's kappa", "agreement beyond chance"),
+        (f"{found.depth_agreed:,} of {found.depth_pairs:,}", "Same depth", "where both found an infection"),
+    ]
+    blocks = [
+        f'To read cases without seeing a colleague\'s decisions, show "{SHOWN["second"]}" in the queue. '
+        "A second review never changes the decision that stands.",
+        Figures(figures),
+        Listing("Disagreements", found.disagreements.drop("key")),
+    ]
+    return report(visit, "queue_report.html", [Section("", blocks)], title="Agreement")  # type: ignore[arg-type]
+
+
+def queue_rows(visit: Visiting, selection: Selected) -> pl.DataFrame:
+    """Every operation, the most suspect first, with its evidence and any decision."""
+    return selection.of(visit.view.queue, "all")
+
+
+def review_rows(visit: Visiting) -> pl.DataFrame:
+    """Every decision ever recorded, oldest first."""
+    return visit.workspace.reviews()
+
+
+FEATURE = Feature(
+    [
+        router,
+        *published("queue", Role.REVIEWER, queue_rows),
+        *published("reviews", Role.REVIEWER, review_rows),
+    ],
+    Link(10, "Queue", "/queue", Role.REVIEWER, also=("/cases",)),
+    prepare=lambda view: (_heading(view), filters.choices(view)),
+)

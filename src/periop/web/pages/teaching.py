@@ -1,0 +1,89 @@
+"""Teaching periop the site's own words."""
+
+from contextlib import suppress
+from typing import Annotated
+
+import polars as pl
+from fastapi import Form, Response
+
+from periop import terms
+from periop.terms import codes, cultures, procedures, routes, therapies
+from periop.web.features import Feature
+from periop.web.guard import guarded
+from periop.web.results import EmptyError
+from periop.web.tables import Paged, PageNumber, published
+from periop.web.visits import Visiting
+from periop.workspace.users import Role
+
+_HOME = "/import/terms"
+router = guarded(Role.REVIEWER, prefix=_HOME)
+Text = Annotated[str, Form()]
+
+
+def _suggestions() -> dict[str, dict[str, str]]:
+    listed = {
+        "drug": ["other", *terms.AGENTS],
+        "allergy": ["other", "none", "penicillin", "cephalosporin", *terms.AGENTS],
+        "organism": ["growth", "no growth", "flora", "not done", "pending"],
+        "procedure": procedures.PROCEDURE_MEANINGS,
+        "route": routes.ROUTES,
+        "specimen": cultures.SPECIMENS,
+        "therapy": therapies.THERAPIES,
+        "code": codes.SYSTEMS,
+    }
+    return {kind: {each: terms.CATEGORIES.get(each, "") for each in names} for kind, names in listed.items()}
+
+
+def unknown_rows(visit: Visiting) -> pl.DataFrame:
+    """The strings that periop does not understand, commonest first, with any in your checked upload."""
+    draft, parts = (
+        visit.desk.draft,
+        [pl.Schema({"kind": pl.String, "text": pl.String, "count": pl.Int64}).to_frame()],
+    )
+    with suppress(EmptyError):
+        parts.append(visit.view.assessment.unknown_terms)
+    if draft and draft.checked:
+        parts.append(draft.checked.unknown_terms)
+    totals = pl.concat(parts).group_by("kind", "text").sum()
+    unknown = totals.join(visit.workspace.taught_terms(), on=["kind", "text"], how="anti")
+    return unknown.sort("count", "kind", "text", descending=[True, False, False])
+
+
+def taught_rows(visit: Visiting) -> pl.DataFrame:
+    """What the site has taught."""
+    return visit.workspace.taught_terms()
+
+
+@router.get("")
+def terms_page(visit: Visiting, page: PageNumber = 1) -> Response:
+    draft = visit.desk.draft
+    return visit.page(
+        "terms.html",
+        paged=Paged.of(unknown_rows(visit), page),
+        taught=taught_rows(visit),
+        suggestions=_suggestions(),
+        checking=bool(draft and draft.checked),
+    )
+
+
+@router.post("")
+def teach(visit: Visiting, kind: Text, text: Text, meaning: Text = "") -> Response:
+    visit.workspace.teach(kind, text, meaning)
+    visit.record("taught a term", detail=kind)
+    return visit.redirect(visit.url(), f'"{text}" now means {meaning}, in the records already imported too.')
+
+
+@router.post("/forget")
+def forget(visit: Visiting, kind: Text, text: Text) -> Response:
+    visit.workspace.forget(kind, text)
+    visit.record("forgot a term")
+    return visit.redirect(_HOME, f'"{text}" is forgotten.')
+
+
+FEATURE = Feature(
+    [
+        router,
+        *published("terms/unknown", Role.REVIEWER, unknown_rows),
+        *published("terms/taught", Role.REVIEWER, taught_rows),
+    ]
+)

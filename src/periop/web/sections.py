@@ -1,0 +1,112 @@
+"""A report's sections on a page: each table can be downloaded, and a viewer is shown no patient."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import polars as pl
+from fastapi import HTTPException, Response
+
+from periop.reports.sections import Block, Listing, Notice, Section
+from periop.web.tables import download
+from periop.web.visits import Visit
+from periop.workspace.users import Role
+
+Linker = Callable[[str, Mapping[str, Any], str], str | None]
+"""Given a table's name, a row and a column, the address that the cell leads to."""
+
+_IDENTIFIERS = {"surgery_id", "patient_id", "key"}
+_IN_THE_APP = {
+    "`periop rates --list incomplete`": "The download of incomplete records",
+    "`periop rates --load-model`": "The risk model's form, under Monthly report,",
+    "`periop rates -o` with a .csv or .xlsx": "the download at the top of the page",
+    "`periop safety --calibrate`": "an admin calibrates it, on the Models page",
+    "`periop models --use none`": "The Models page",
+    "`periop models`": "the list of models",
+}
+
+
+def in_the_app(text: str) -> str:
+    """Reports name commands; here the same things are done on a page."""
+    for command, place in _IN_THE_APP.items():
+        text = text.replace(command, place)
+    return text
+
+
+@dataclass(frozen=True)
+class Table:
+    """A listing, with the name under which it is downloaded."""
+
+    name: str
+    title: str
+    rows: pl.DataFrame
+    caption: str
+
+    @property
+    def numeric(self) -> set[str]:
+        return {name for name, dtype in self.rows.schema.items() if dtype.is_numeric()}
+
+
+def _names_patients(block: Block) -> bool:
+    return isinstance(block, Listing) and bool(_IDENTIFIERS.intersection(block.rows.columns))
+
+
+def _prepared(visit: Visit, sections: Sequence[Section]) -> tuple[list[Section], dict[str, Table]]:
+    tables: dict[str, Table] = {}
+
+    def shown(block: Block, section: Section) -> Any:
+        if isinstance(block, str):
+            return in_the_app(block)
+        if isinstance(block, Notice):
+            return Notice(in_the_app(block.text))
+        if not isinstance(block, Listing):
+            return block
+        name = "-".join(re.findall("[a-z]+", (block.title or section.title).lower())[:8]) or "table"
+        name += f"-{len(tables)}" * (name in tables)
+        tables[name] = Table(name, block.title, block.rows, in_the_app(block.caption))
+        return tables[name]
+
+    patients = visit.user.may(Role.REVIEWER)
+    kept = [
+        replace(each, blocks=[shown(b, each) for b in each.blocks if patients or not _names_patients(b)])
+        for each in sections
+    ]
+    return kept, tables
+
+
+def report(
+    visit: Visit, template: str, sections: Sequence[Section], link: Linker | None = None, **values: Any
+) -> Response:
+    """The page, or with ?download=NAME.csv or .xlsx, one of its tables."""
+    shown, tables = _prepared(visit, sections)
+    if wanted := visit.request.query_params.get("download"):
+        name, _, format = wanted.rpartition(".")
+        if name not in tables or format not in ("csv", "xlsx"):
+            raise HTTPException(404, "This page has no such table.")
+        return download(visit, name, tables[name].rows, format)  # type: ignore[arg-type]
+    if not visit.recorded and any(_IDENTIFIERS.intersection(t.rows.columns) for t in tables.values()):
+        visit.record("viewed", detail=visit.request.scope["route"].path)
+    cases = "/audit/operations" if visit.request.url.path.startswith("/audit") else "/cases"
+
+    def address(table: str, row: Mapping[str, Any], column: str) -> str | None:
+        if column == "surgery_id" and row[column]:
+            return f"{cases}/{visit.workspace.keys(row[column])}"
+        return link(table, row, column) if link and visit.user.may(Role.REVIEWER) else None
+
+    return visit.page(template, sections=shown, address=address, **values)
+
+
+def with_gaps(section: Section) -> list[Section]:
+    """A section that has a page to itself, and so lists what it could not assess."""
+    gaps = (
+        [
+            Listing(
+                "What could not be assessed",
+                pl.DataFrame(asdict(gap) | {"fix": in_the_app(gap.fix)} for gap in section.gaps),
+            )
+        ]
+        if section.gaps
+        else []
+    )
+    return [Section("", [*section.blocks, *gaps])]

@@ -1,0 +1,8 @@
+// The notes open at the first that says something.
+const notes = document.querySelector("[data-notes]");
+const first = notes.querySelector("details[open]");
+if (first && !location.hash) notes.scrollTop = first.offsetTop - notes.querySelector("h2").offsetHeight;
+
+// A criterion belongs to one depth.
+const { depth, criterion } = document.getElementById("decide").elements;
+depth.addEventListener("change", () => (criterion.value = ""));

@@ -1,0 +1,111 @@
+"""The slow part of every result, held apart from what people decide, and how to tell when either changes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from typing import TYPE_CHECKING
+
+import polars as pl
+import sqlalchemy as sa
+
+from periop import outcomes
+from periop.infections.queue import ordered
+from periop.infections.rates.denominator import Counted
+from periop.records import Context, Records
+from periop.store import catalogue, frozen, overrides, reviews, screens
+from periop.store.results import Job
+from periop.workspace.unknown import commonest_first
+
+if TYPE_CHECKING:
+    from periop.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Versions:
+    """Each changes when what it names does, and never returns to an earlier value."""
+
+    imports: tuple[object, ...]
+    erasures: int
+    feed: tuple[object, ...]
+    rules: tuple[object, ...]
+    reviews: tuple[int, int]
+    overrides: int
+    frozen: int
+
+
+def versions(workspace: "Workspace") -> Versions:
+    """Quick enough to ask on every request, whatever the workspace's size."""
+    batches, folder = catalogue.batches, workspace.folder
+    counts = sa.select(batches.c.kind, sa.func.count(), sa.func.count().filter(batches.c.undone))
+    files = [*folder.glob("terms.toml"), *sorted(folder.glob("guidelines"))]
+    files += sorted(folder.glob("guidelines/[!.]*.toml"))
+    with workspace.store.reading() as connection:
+        kinds = {kind: rest for kind, *rest in connection.execute(counts.group_by(batches.c.kind))}
+
+        def latest(table: sa.Table) -> int:
+            return connection.scalar(sa.select(sa.func.max(table.c.id))) or 0
+
+        erasures, feed = kinds.pop("erasure", [0])[0], kinds.pop("feed", [0])[0]
+        return Versions(
+            imports=tuple(sorted((kind, *rest) for kind, rest in kinds.items())),
+            erasures=erasures,
+            feed=(feed, latest(catalogue.journal)),
+            rules=(latest(screens.settings), *(path.stat().st_mtime_ns for path in files)),
+            reviews=reviews.version(connection),
+            overrides=overrides.version(connection),
+            frozen=latest(frozen.frozen_months),
+        )
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Each frame of operations has their opaque `key`."""
+
+    context: Context
+    audit: pl.DataFrame
+    """By the rules alone: see `with_overrides`."""
+    scored: pl.DataFrame
+    """Before any review: see `with_decisions`."""
+    outcomes: pl.DataFrame
+    counted: Counted
+    unknown_terms: pl.DataFrame
+
+
+def _denominator(job: Callable[[Records], Counted], records: Records) -> pl.DataFrame:
+    return job(records).rows
+
+
+def assess(workspace: "Workspace") -> Assessment | None:
+    """From the stored results, redoing only what changed. None while there are no operations."""
+    with workspace.snapshot() as snapshot:
+        if not snapshot.shards:
+            return None
+        parts, screen = workspace.stored_parts(snapshot)
+        work = partial(_denominator, workspace.rates_job(screen.definition.name))
+        job = Job("denominator", work, repr(screen.definition), timedelta(screen.definition.long_days + 30))
+        (counted,) = workspace.stored_results([job], "Counting procedures", snapshot)
+        unread = sum(len(snapshot.table("unread", n).filter(table="surgeries")) for n in snapshot.shards)
+        scored = ordered(parts["queue"])
+        scored = scored.with_columns(workspace.keys.column(scored["surgery_id"])).rechunk()
+
+        def keyed(rows: pl.DataFrame, *more: str) -> pl.DataFrame:
+            return rows.join(
+                scored.select("surgery_id", "key", *more), on="surgery_id", maintain_order="left"
+            )
+
+        return Assessment(
+            snapshot.context,
+            keyed(pl.concat(parts["audit"]).sort("incision", "surgery_id")),
+            scored,
+            keyed(
+                outcomes.finish(parts["outcomes"]),
+                "patient_id",
+                "operation_date",
+                "hospital",
+                "specialty",
+                "surgeon",
+            ),
+            Counted(pl.concat(counted), unread),
+            commonest_first(parts["unknown terms"]),
+        )
