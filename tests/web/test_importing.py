@@ -11,7 +11,11 @@ import pytest
 import periop
 from periop.web import drafts
 
-LOG = "Case No,MRN,Surgery Date,Knife,Room\n1,007,2025-06-10,08:00,A\n2,008,2025-06-11,09:30,B\n3,,2025-06-12,10:00,B\n"
+LOG = """Case No,MRN,Surgery Date,Knife,Room
+1,007,2025-06-10,08:00,A
+2,008,2025-06-11,09:30,B
+3,,2025-06-12,10:00,B
+"""
 CLEAN = "surgery_id,patient_id,incision_time\nS1,P1,2025-06-10 08:00\n"
 
 
@@ -62,7 +66,7 @@ def test_files_are_confirmed_checked_imported_remembered_and_undone(client, new)
     columns = upload(client, {"theatre log June.csv": LOG})
     check = submit(client, columns, {"0.incision_time": "2", "0.incision_time.clock": "3"})
     assert "Nothing has changed yet" in check.text and not new.context().counts
-    assert "patient_id" in client.get("/import/check/problems.csv").text or "MRN" in check.text
+    assert "theatre log June.csv,4,MRN," in client.get("/import/check/problems.csv").text
     assert "2 rows kept and 1 set aside" in submit(client, check).text and uploaded(new) == []
     stored = new.table("surgeries").sort("surgery_id")
     assert stored["patient_id"].to_list() == ["007", "008"]

@@ -10,7 +10,7 @@ from periop.reports import pages
 
 @cache
 def _unwanted_styles() -> list[str]:
-    """Plotly adds an inline style for maps, which the content security policy refuses, unless its ID is taken."""
+    """Unless its ID is taken, Plotly adds an inline style for maps, which our security policy refuses."""
     return re.findall(r'getElementById\("([0-9a-f]{64})"\)', pages.plotly_script())
 
 

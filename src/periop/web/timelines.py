@@ -102,9 +102,8 @@ def case_timeline(case: Case, as_of: datetime) -> Chart:
         future = {"type": "rect", "x1": _wall(last), "fillcolor": "#e8ecf0", "layer": "below"}
         layout["shapes"].append(_upright(ends, width=0) | future)
         place = {"x": ends, "xanchor": "left", "yref": "paper", "y": 1, "showarrow": False}
-        layout["annotations"] += [place | {"text": "the records end here"}] * (
-            last - as_of > (last - start) / 5
-        )
+        text = "the records end here" if last - as_of > (last - start) / 5 else " "
+        layout["annotations"].append(place | {"text": text})
     for number, (lane, (unit, limit, reach, _)) in enumerate(_MEASURES.items(), start=2):
         measured, axis, floor = rows.filter(lane=lane), f"y{number}", (3 - number) * _PLOT_PX
         traces.append(_measure(measured, lane, axis))
@@ -127,7 +126,7 @@ def case_timeline(case: Case, as_of: datetime) -> Chart:
             layout["annotations"].append(
                 place | {"text": f"no {lane} recorded", "font": {"color": "#55626e"}}
             )
-    caption = "A filled circle is a positive culture; a diamond, a visit. The dashed line ends the period; grey is past the records."
+    caption = "A filled circle is a positive culture; a diamond, a visit. The dashed line ends the period."
     return Chart("Timeline", [trace | {"hoverinfo": "text"} for trace in traces], layout, caption)
 
 

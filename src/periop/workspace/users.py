@@ -20,7 +20,7 @@ from periop.store.users import credentials, users
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 128  # OWASP ASVS 4.0, 2.1.1 and 2.1.2
 _GUESSED_FIRST = re.compile(r"passw[o0]rd|periop|hospital|welcome|changeme|letmein|admin(istrator)?")
 _RUNS = (
-    "01234567890" * 3,
+    "0123456789" * 3,
     "abcdefghijklmnopqrstuvwxyz",
     "qwertyuiopasdfghjklzxcvbnm",
     "1q2w3e4r5t6y7u8i9o0p",
