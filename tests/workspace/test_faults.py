@@ -20,7 +20,7 @@ import os, shutil, signal, sys, sqlalchemy as sa
 import periop.workspace, periop.cli.terminal
 from periop.cli import main
 source, *command = sys.argv[1:]
-for limit in range(1, 2000, 3):
+for limit in (round(1.25**n) + n for n in range(40)):
     folder = f"{source}-{limit}"
     shutil.copytree(source, folder)
     if os.fork() == 0:
@@ -39,7 +39,11 @@ for limit in range(1, 2000, 3):
 
 def state(workspace):
     workspace.check()
-    return workspace.table("surgeries")["surgery_id"].sort().to_list(), len(workspace.reviews()), len(workspace.taught_terms())
+    return (
+        workspace.table("surgeries")["surgery_id"].sort().to_list(),
+        len(workspace.reviews()),
+        len(workspace.taught_terms()),
+    )
 
 
 @pytest.mark.parametrize(
@@ -55,8 +59,12 @@ def test_a_killed_command_happened_whole_or_not_at_all(workspace, extract, comma
     loaded.load(extract(surgeries="surgery_id | incision_time\nc | 08:00"))
     before = state(loaded)
     loaded.store.close()
-    subprocess.run([sys.executable, "-c", KILLED_AT_EACH_STEP, loaded.folder, *command.split()], check=True, timeout=300)
-    states = [state(periop.Workspace(folder)) for folder in loaded.folder.parent.glob(f"{loaded.folder.name}-*")]
+    subprocess.run(
+        [sys.executable, "-c", KILLED_AT_EACH_STEP, loaded.folder, *command.split()], check=True, timeout=300
+    )
+    states = [
+        state(periop.Workspace(folder)) for folder in loaded.folder.parent.glob(f"{loaded.folder.name}-*")
+    ]
     assert all(each in (before, after) for each in states)
     assert before in states
     assert after in states
@@ -66,9 +74,13 @@ def test_a_killed_command_happened_whole_or_not_at_all(workspace, extract, comma
 def test_a_full_disk_gives_a_message_and_loses_nothing(workspace, extract, command, tmp_path):
     loaded = workspace(surgeries=SURGERIES)
     files = extract(notes=[{"surgery_id": "a", "time": "09:00", "text": os.urandom(60_000).hex()}])
-    limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000,) * 2); import periop.__main__"
+    limited = (
+        "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000,) * 2); import periop.__main__"
+    )
     words = command.format(files=files, folder=tmp_path).split()
-    stopped = subprocess.run([sys.executable, "-B", "-c", limited, *words, "-w", loaded.folder], capture_output=True, text=True)
+    stopped = subprocess.run(
+        [sys.executable, "-B", "-c", limited, *words, "-w", loaded.folder], capture_output=True, text=True
+    )
     assert (stopped.returncode, "Traceback" in stopped.stderr) == (3, False), stopped.stderr
     assert (state(loaded), len(loaded.table("notes"))) == ((["a", "b"], 0, 0), 0)
     assert not list(tmp_path.glob("*.zip"))

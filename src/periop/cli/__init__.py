@@ -50,3 +50,10 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         typer.echo(f"{error.filename or 'periop'}: {error.strerror or error}.", err=True)
         sys.exit(3)
+    except Exception as error:
+        from sqlalchemy.exc import OperationalError
+
+        if not isinstance(error, OperationalError):
+            raise
+        typer.echo(f"The database could not be used: {error.orig}. Check that its disk has room.", err=True)
+        sys.exit(3)
