@@ -284,3 +284,17 @@ def test_each_element_of_the_criteria_is_found(marked, language):
 )
 def test_a_sign_is_placed_at_the_wound_or_elsewhere(marked, language):
     check(marked, language)
+
+
+@cases(
+    [
+        "DM2: SSI, carb-controlled diet.",
+        "Continue SSI and Lantus.",
+        "SSI with fingersticks ACHS.",
+        "Diabetes. Readmitted with deep [SSI](ssi).",
+        "She is afraid of getting an [infection](infection hypothetical).",
+    ],
+    ["Nada sugere [abscesso](abscess negated).", "Busca de [ISC](ssi hypothetical): sem queixas."],
+)
+def test_insulin_fears_and_form_titles_are_not_infections(marked, language):
+    check(marked, language)
