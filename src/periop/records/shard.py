@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from threading import Lock
 from typing import TypeVar
 
 import polars as pl
@@ -55,11 +56,16 @@ class Records:
         self.context = context
         self._read = read
         self._held: dict[object, object] = {}
+        self._locks: dict[object, Lock] = {}
+
+    def _once(self, key: object, work: Callable[[], T]) -> T:
+        with self._locks.setdefault(key, Lock()):  # jobs share a shard across threads
+            if key not in self._held:
+                self._held[key] = work()
+        return self._held[key]  # type: ignore[return-value]
 
     def __getitem__(self, table: str) -> pl.DataFrame:
-        if table not in self._held:
-            self._held[table] = self._read(table)
-        return self._held[table]  # type: ignore[return-value]
+        return self._once(table, lambda: self._read(table))
 
     def has(self, table: str) -> bool:
         """Whether the workspace has any rows of this table, in this shard or another."""
@@ -75,6 +81,4 @@ class Records:
 
     def derived(self, view: Callable[["Records"], T]) -> T:
         """`view(self)`, worked out once however many jobs ask for it."""
-        if view not in self._held:
-            self._held[view] = view(self)
-        return self._held[view]  # type: ignore[return-value]
+        return self._once(view, lambda: view(self))

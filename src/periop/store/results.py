@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import timedelta
@@ -73,14 +74,13 @@ def up_to_date(jobs: Sequence[Job], fresh: bool, snapshot: Snapshot, shard: int)
     """Each job's result for one shard, worked out only for the patients whose result could have changed."""
     records, now = snapshot.records(shard), State.of(snapshot)
     subsets: dict[frozenset[str], Records] = {}
-    results = []
-    for job in jobs:
+
+    def result(job: Job) -> pl.DataFrame:
         path = snapshot.folder / FOLDER / job.name / f"{shard}.result"
         rows, then = (None if fresh else _load(path, job)) or (None, None)
         stale = stale_patients(snapshot, shard, records, then, now, job.horizon) if then else None
         if rows is not None and then and stale is not None and stale.is_empty() and then.same_rows(now):
-            results.append(rows)
-            continue
+            return rows
         operated = records["surgeries"].sort("patient_id", "incision_time", "surgery_id")
         if rows is None or stale is None or "surgery_id" not in rows.columns:
             rows = job.work(records)
@@ -93,5 +93,8 @@ def up_to_date(jobs: Sequence[Job], fresh: bool, snapshot: Snapshot, shard: int)
         if "surgery_id" in rows.columns:
             rows = rows.join(operated.select("surgery_id"), on="surgery_id", maintain_order="right")
         _save(path, job, rows, now)
-        results.append(rows)
-    return results
+        return rows
+
+    # A job's many small steps cannot each fill the cores, but jobs side by side can.
+    with ThreadPoolExecutor(pl.thread_pool_size()) as threads:
+        return list(threads.map(result, jobs))

@@ -1,6 +1,7 @@
 """An import, from an extract's files to one published batch."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -146,7 +147,10 @@ def unknown_in(batch: NewBatch) -> pl.DataFrame:
     added = replace(
         view, files=[file for file in view.files if file.batch == batch.id and file.kind == "rows"]
     )
-    return commonest_first([unknown_terms(added.records(shard)) for shard in added.every_shard or [0]])
+    with ThreadPoolExecutor(2) as threads:
+        return commonest_first(
+            list(threads.map(lambda n: unknown_terms(added.records(n)), added.every_shard or [0]))
+        )
 
 
 def _note_clock(batch: NewBatch, source: Source) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, WorkspaceOption, opened
+from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, SchedulerOption, WorkspaceOption, opened
 
 if TYPE_CHECKING:
     import polars as pl
@@ -67,6 +67,7 @@ def audit(
     by: Annotated[Grouping | None, typer.Option(help="Give compliance for each group.")] = None,
     today: Annotated[bool, typer.Option("--today", help="List who is still on prophylaxis.")] = False,
     operation: Annotated[str | None, typer.Option(help="Explain this surgery_id, with its doses.")] = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Audit the antibiotic prophylaxis of every operation."""
     if sum(map(bool, (by, today, operation))) > 1 or (survey and (today or operation)):
@@ -79,7 +80,7 @@ def audit(
     from periop.prophylaxis.guideline_files import SURVEY_DEFAULT
 
     context = table = None
-    with opened(workspace) as ws:
+    with opened(workspace, scheduler) as ws:
         if survey:
             rows = prophylaxis.audit_survey(survey, ws.guidelines.check(guideline or SURVEY_DEFAULT))
         elif operation:

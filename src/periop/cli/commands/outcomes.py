@@ -2,16 +2,20 @@
 
 import typer
 
-from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, WorkspaceOption, opened
+from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, SchedulerOption, WorkspaceOption, opened
 
 
-def outcomes(workspace: WorkspaceOption = DEFAULT_WORKSPACE, output: OutputOption = None) -> None:
+def outcomes(
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    output: OutputOption = None,
+    scheduler: SchedulerOption = None,
+) -> None:
     """Derive kidney injury, respiratory failure, death, intensive care and readmission."""
     from periop.cli.output import write_page, write_result
     from periop.cli.terminal import say, show
     from periop.reports.outcomes import gaps, section, summary
 
-    with opened(workspace) as ws:
+    with opened(workspace, scheduler) as ws:
         rows, context = ws.outcomes(), ws.context()
     if output and output.suffix.lower() == ".html":
         write_page(output, "Outcomes", [section(rows, context, alone=True)], simulated=context.simulated)

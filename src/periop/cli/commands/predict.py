@@ -7,7 +7,7 @@ import typer
 
 from periop.cli import model_options as given
 from periop.cli.commands.importing import DecimalOption
-from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, WorkspaceOption, opened
+from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, SchedulerOption, WorkspaceOption, opened
 
 EveryOption = Annotated[
     timedelta | None,
@@ -24,6 +24,7 @@ def predict(
     table: given.TableOption = None,
     every: EveryOption = None,
     decimal: DecimalOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Score the workspace's operations, or the rows of a table, with a saved model."""
     from periop.cli.modelling import stored_model
@@ -47,7 +48,7 @@ def predict(
         shown = [*rows.columns[: min(4, flat.cells.width)], *rows.columns[flat.cells.width :][:6]]
     else:
         given.only_with("--table", decimal=decimal)
-        with opened(workspace) as ws:
+        with opened(workspace, scheduler) as ws:
             simulated = ws.context().simulated
             rows = (
                 ws.predict_screen(stored)

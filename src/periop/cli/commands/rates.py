@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, WorkspaceOption, opened
+from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, SchedulerOption, WorkspaceOption, opened
 
 if TYPE_CHECKING:
     import polars as pl
@@ -102,6 +102,7 @@ def rates(
         Path | None, typer.Option(help="Predict from these coefficients from now on.")
     ] = None,
     own_model: Annotated[bool, typer.Option("--own-model", help="Go back to the site's own model.")] = False,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Infection rates and ratios, with their denominators, line lists and control charts."""
     from periop.cli.output import write_page, write_result
@@ -117,7 +118,7 @@ def rates(
         raise typer.BadParameter("that applies to whole months or the whole workspace; leave out the filters")
     if (again and not freeze) or (by and listed not in (None, Listed.CUSUM)):
         raise typer.BadParameter("--again goes with --freeze, and --by with the rates or --list cusum")
-    with opened(workspace) as ws:
+    with opened(workspace, scheduler) as ws:
         if load_model:
             model = ws.load_risk_model(load_model, by=getuser())
             return say(f"{model.definition.upper()} ratios now use {model.name}.")

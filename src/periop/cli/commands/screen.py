@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, WorkspaceOption, opened
+from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, SchedulerOption, WorkspaceOption, opened
 
 DefinitionOption = Annotated[
     str | None, typer.Option(help="NHSN, NSQIP, ECDC or one that you loaded; else the one in use.")
@@ -28,6 +28,7 @@ def screen(
         typer.Option(callback=_month, help="Only cases whose evidence appeared in this month: 2026-03."),
     ] = None,
     to_read: Annotated[bool, typer.Option("--to-read", help="Only cases that await a decision.")] = False,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Rank operations by their evidence of surgical site infection."""
     import polars as pl
@@ -38,7 +39,7 @@ def screen(
     from periop.reports import queue as report
     from periop.reports.sections import Listing, Section
 
-    with opened(workspace) as ws:
+    with opened(workspace, scheduler) as ws:
         queue, context = ws.screen(definition), ws.context()
     if month:
         queue = queue.filter(pl.col("month") == month)

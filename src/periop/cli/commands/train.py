@@ -7,7 +7,7 @@ import typer
 
 from periop.cli import model_options as given
 from periop.cli.commands.importing import DateOrderOption, DecimalOption
-from periop.cli.options import DEFAULT_WORKSPACE, WorkspaceOption, opened
+from periop.cli.options import DEFAULT_WORKSPACE, SchedulerOption, WorkspaceOption, opened
 from periop.learn.methods import METHODS, Method
 
 MethodOption = Annotated[
@@ -52,6 +52,7 @@ def train(
     event: given.EventOption = None,
     date_order: DateOrderOption = None,
     decimal: DecimalOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Train a model, validate it on patients it has not seen, and write it with its report."""
     import polars as pl
@@ -94,7 +95,7 @@ def train(
         given.only_with(
             "--table", **columns, by=by, drop=drop, keep=keep, date_order=date_order, decimal=decimal
         )
-        with opened(workspace) as ws:
+        with opened(workspace, scheduler) as ws:
             simulated = ws.context().simulated
             if is_infection(outcome):
                 given.only_with("a forecast or --table", recall=recall)
