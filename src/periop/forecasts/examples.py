@@ -18,7 +18,8 @@ from periop.learn.model import LEAST_PER_CLASS
 from periop.records import Context, Records
 
 _SURVEYED = 2000
-"""Operations of each shard that settle the plan."""
+"""Operations of each shard that settle the plan; fewer in a workspace of many shards."""
+_MANY_OPERATIONS = 20_000
 
 
 class EachShard(Protocol):
@@ -51,13 +52,16 @@ def require_enough(operations: pl.DataFrame, outcome: str, work: str) -> None:
         )
 
 
-def _survey(records: Records, chosen: pl.DataFrame) -> pl.DataFrame:
+def _survey(records: Records, chosen: pl.DataFrame, most: int) -> pl.DataFrame:
     asked = when.at_closure(records).join(chosen, on="surgery_id", how="semi").sort("surgery_id")
-    return survey(records, when.as_known(records, asked.sample(min(_SURVEYED, len(asked)), seed=0)))
+    return survey(records, when.as_known(records, asked.sample(min(most, len(asked)), seed=0)))
 
 
 def plan_for(each_shard: EachShard, context: Context, operations: pl.DataFrame, window: timedelta) -> Plan:
-    surveys = each_shard(partial(_survey, chosen=operations.select("surgery_id")), "Surveying measurements")
+    most = max(200, _SURVEYED * _MANY_OPERATIONS // max(len(operations), _MANY_OPERATIONS))
+    surveys = each_shard(
+        partial(_survey, chosen=operations.select("surgery_id"), most=most), "Surveying measurements"
+    )
     return make_plan(surveys, window, dict(context.extras_known))
 
 

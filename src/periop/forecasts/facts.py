@@ -134,7 +134,8 @@ def drugs(plan: Plan, records: Records, moments: pl.DataFrame) -> tuple[pl.DataF
         for name in plan.names["medicine"]
     ]
     given = []
-    for name in plan.names["dose"]:
+    ingredients = [each.split("|") for each in plan.names["ingredient"]]
+    for name in dict.fromkeys([*plan.names["dose"], *(its_class for _, its_class in ingredients)]):
         given.append((drug_class == name).sum().alias(f"{label_of(name)} given: doses so far"))
         if name in knowledge("signals")["changeable_drugs"]:
             given.append(
@@ -142,7 +143,7 @@ def drugs(plan: Plan, records: Records, moments: pl.DataFrame) -> tuple[pl.DataF
             )
         if name in ("fluid", "blood"):
             given.append(_total("ml", drug_class == name).alias(f"{label_of(name)} given: mL so far"))
-    for name, its_class in (each.split("|") for each in plan.names["ingredient"]):
+    for name, its_class in ingredients:
         this = (pl.col("ingredient") == name) & (drug_class == its_class)
         given.append(_total("mg", this).alias(f"{label_of(its_class)} given: mg of {name} so far"))
     return _by_moment(before, len(moments), *taken), _by_moment(doses, len(moments), *given)

@@ -18,7 +18,7 @@ PREOPERATIVE, DRUGS, TOTALS, ELAPSED = "preoperative", "drugs and fluids", "tota
 MINUTES = "minutes since incision"
 
 _MOMENTS_AT_ONCE = 8192
-_PATIENTS_AT_ONCE = 2048
+_PATIENTS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ class Plan:
     results: list[Signal] = field(default_factory=list)
     """Measured before them."""
     names: dict[str, list[str]] = field(default_factory=dict)
-    """The drug classes, ingredients and words in use, by kind."""
+    """The drug classes, words and ingredients (as "name|class") in use, by kind."""
     categories: dict[str, list[str]] = field(default_factory=dict)
     """The values in use, for each text column."""
     extras: dict[str, str] = field(default_factory=dict)

@@ -146,17 +146,19 @@ def _wording(plan: Plan, topic: str, features: pl.DataFrame, names: list[str]) -
             .when(pl.col(topic) == 0)
             .then(pl.lit(f"no {topic}"))
         )
-    return text.fill_null(f"{topic} not recorded")
+    return text.fill_null(f"{topic.removesuffix(' given')} not recorded")
 
 
 def _changeable(plan: Plan, topic: str) -> pl.Expr:
-    """A signal that nobody measured cannot be acted on, and neither can hypotension that is over."""
+    """What nobody recorded cannot be acted on, and neither can hypotension that is over."""
     listed = knowledge("signals")
     signal = next((each for each in plan.signals if each.label == topic), None)
     if signal is None or signal.measure not in listed["changeable"]:
         drugs = [f"{label_of(name)} given" for name in listed["changeable_drugs"]]
         ratios = [name for name, parts in listed["ratios"].items() if parts[0] in listed["changeable"]]
-        return pl.lit(topic in (*drugs, *ratios, SHAPE))
+        if topic in drugs or topic in ratios:
+            return pl.col(f"{topic}: {'doses so far' if topic in drugs else 'latest'}").is_not_null()
+        return pl.lit(topic == SHAPE)
     latest = pl.col(f"{topic}: latest")
     if signal.name != "map":
         return latest.is_not_null()

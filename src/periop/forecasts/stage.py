@@ -52,8 +52,10 @@ class Learned:
         return features.with_columns(pl.Series(NETWORK_SCORE, self.network_scores(features).mean(axis=1)))
 
     def added_to(self, table: Table) -> Table:
-        lines = {each.signal: table.grids[:, :, each.signal].astype(np.float64) for each in self.shapelets}
-        columns = {each.name: shapelet_distance(lines[each.signal], each.shape) for each in self.shapelets}
+        columns = {
+            each.name: shapelet_distance(table.grids[:, :, each.signal], each.shape)
+            for each in self.shapelets
+        }
         families = {SHAPELETS: list(columns), NETWORK: [NETWORK_SCORE] * bool(self.networks)}
         for network, names in zip(self.networks, self.filters, strict=True):
             columns |= dict(zip(names, network.responses(table.grids).T, strict=True))
