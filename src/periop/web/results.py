@@ -1,7 +1,8 @@
 """The workspace's results, kept in memory and brought up to date in the background."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from threading import Event
 from time import monotonic
@@ -9,9 +10,11 @@ from typing import TypeVar
 
 import polars as pl
 
+from periop.errors import InputError
+from periop.infections.case import Case
 from periop.infections.rates import Surveillance
 from periop.records import Context
-from periop.web.cache import Cache, Held
+from periop.web.cache import Cache, Held, NotReadyError
 from periop.web.jobs import Progress
 from periop.workspace import Workspace
 from periop.workspace.assessment import Assessment, Versions, assess
@@ -40,6 +43,7 @@ CURRENT = Patience(120, None)
 class Results:
     def __init__(self, workspace: Workspace, stopping: Event) -> None:
         self.workspace, self.cache, self.progress = workspace, Cache(), Progress()
+        self.cases = Cache()
         self._stopping = stopping
         self._feed: Hashable = None
         self._assessed_at, self._took = 0.0, 0.0
@@ -133,6 +137,21 @@ class View:
     @property
     def surveillance(self) -> Surveillance:
         return self._surveillance.value
+
+    def _case(self, key: str, wait: float) -> Case:
+        now = self._now
+        version = now.imports, now.erasures, now.rules, now.feed
+        return self._results.cases.get(key, version, lambda: self._workspace.case(key), wait, None).value
+
+    def case(self, key: str) -> Case:
+        """Always with the latest records and decisions."""
+        case = self._case(key, CURRENT.wait)
+        return replace(case, history=self._workspace.reviews(key).drop("surgery_id"))
+
+    def expect_case(self, key: str) -> None:
+        """Starts on a case that is about to be opened."""
+        with suppress(NotReadyError, InputError):
+            self._case(key, 0)
 
     def kept(self, name: Hashable, make: Callable[..., T], *sources: str) -> T:
         """`make(*sources)`, worked out again only when one of them changes.

@@ -59,6 +59,7 @@ class Site:
     def _forget(self) -> None:
         """An erased patient may be in any result, search, message or upload."""
         self.results.cache.clear()
+        self.results.cases.clear()
         self.messages.clear()
         self.desks.clear()
         shutil.rmtree(self.workspace.folder / UPLOADS, ignore_errors=True)
@@ -128,4 +129,5 @@ class Site:
             self.jobs.close()
             keeper.join()
             self.results.cache.close()
+            self.results.cases.close()
             self._forget()

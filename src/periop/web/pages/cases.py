@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import polars as pl
 from fastapi import Form, Response
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.background import BackgroundTask
 
 from periop.errors import InputError
 from periop.infections.case import Case
@@ -99,7 +100,7 @@ def _neighbours(visit: Visit, selection: Selection, key: str) -> tuple[str | Non
 
 def _opened(visit: Visit, key: str) -> Case:
     filters.operation(visit, key)
-    return visit.workspace.case(key)
+    return visit.view.case(key)
 
 
 def _page(
@@ -118,7 +119,7 @@ def _page(
     evidence, queue = case.evidence.rows(named=True), visit.view.recent_queue()
     status_of = queue["status"].filter(queue["key"] == key).first()
     visit.record("viewed case", key)
-    return visit.page(
+    page = visit.page(
         "case.html",
         status,
         case=case,
@@ -141,6 +142,9 @@ def _page(
         depths=DEPTHS,
         found_by=FOUND_BY,
     )
+    if after:
+        page.background = BackgroundTask(visit.view.expect_case, after)
+    return page
 
 
 def _record(visit: Visit, key: str, fields: dict[str, Any]) -> int:
@@ -203,4 +207,5 @@ def add_review(visit: Visiting, key: str, review: Review) -> dict[str, int]:
     return {"id": _record(visit, key, review.model_dump())}
 
 
-FEATURE = Feature([router, as_data])
+# The first case that is opened also loads the lexicons and indexes the operations.
+FEATURE = Feature([router, as_data], prepare=lambda view: view.case(view.queue["key"][0]))
