@@ -104,7 +104,7 @@ def test_the_first_import_needs_a_time_zone_and_ambiguous_dates_an_answer(client
     assert "time zone" in re.search('message error".*', page.text)[0]
     page = submit(client, page)
     assert "3 April or 4 March" in page.text
-    submit(client, submit(client, page, {"date_order": "dmy"}))
+    submit(client, submit(client, page, {"0.date_order": "dmy"}))
     assert new.table("surgeries")["incision_time"][0].month == 4
 
 

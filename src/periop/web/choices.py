@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from periop.errors import InputError
-from periop.records import TABLES, Coverage
+from periop.records import TABLES, Context, Coverage
 from periop.records.numbers import FACTORS
 from periop.sources.drafting import Proposal, guess_columns, propose
 from periop.sources.mapping import Mapping, TableMapping, check_zone, parse_mapping
@@ -19,18 +19,17 @@ from periop.sources.sheets import squeezed
 
 REMEMBERED, _FORMAT = "import-choices.json", 1
 _MOST_REMEMBERED = 200
-_YES_OR_NO = {"": "Not sure", "yes": "Yes", "no": "No"}
 COVERAGE = {
     "theatre_doses": "Drugs given in theatre",
     "ward_doses": "Drugs given on the ward",
     "after_discharge": "Visits and results after discharge",
     "deaths_after_discharge": "Deaths outside the hospital",
 }
-SETTINGS = {
-    "date_order": ("03/04/2026 is", {"": "Whichever the file shows", "dmy": "3 April", "mdy": "March 4"}),
-    "decimal": ("Decimals are written", {"": "As the file shows", ".": "1.5", ",": "1,5"}),
-    "language": ("Notes are in", {"": "As before, or English", "en": "English", "pt": "Portuguese"}),
-    **{name: (title, _YES_OR_NO) for name, title in COVERAGE.items()},
+LANGUAGES = {"en": "English", "pt": "Portuguese"}
+# Each file comes from its own system, so what is said of one is never applied to another.
+CONVENTIONS = {
+    "date_order": ("03/04 is", {"": "as the file shows", "dmy": "3 April", "mdy": "March 4"}),
+    "decimal": ("Decimals are", {"": "as the file shows", ".": "1.5", ",": "1,5"}),
 }
 
 
@@ -46,6 +45,7 @@ class Sheet:
     table: str = ""
     columns: dict[str, list[str]] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    conventions: dict[str, str] = field(default_factory=dict)
     remembered: bool = False
     unreadable: str = ""
 
@@ -82,6 +82,7 @@ class Sheet:
             "table": self.table,
             "columns": self.columns,
             "units": self.units,
+            "conventions": self.conventions,
         }
 
     def recall(self, memories: list[dict[str, Any]]) -> None:
@@ -98,6 +99,7 @@ class Sheet:
         # Files of one shape may fill different tables, as orders and codes can; then the name must agree.
         if best and fit(best) and (fit(best) != 2 or self.table in ("", best["table"]) or not self._named()):
             self.table, self.units, self.remembered = best["table"], best["units"], True
+            self.conventions = best["conventions"]
             self.columns = {n: [spelt[squeezed(h)] for h in given] for n, given in best["columns"].items()}
 
     def _named(self) -> bool:
@@ -108,14 +110,18 @@ class Sheet:
         table = str(fields.get(f"{prefix}.table", ""))
         if table not in ("", *TABLES):
             raise InputError(f'There is no table "{table}".')
+        given = {name: str(fields.get(f"{prefix}.{name}", "")) for name in CONVENTIONS}
+        self.conventions = {
+            name: said for name, said in given.items() if said and said in CONVENTIONS[name][1]
+        }
         if table != self.table:
             self.guess(table)
             return not table
         places = {str(place): header for place, header in enumerate(self.headers)}
         self.columns, self.units = {}, {}
         for name in TABLES[table].names if table else ():
-            given = [str(fields.get(f"{prefix}.{name}{part}", "")) for part in ("", ".clock")]
-            if headers := list(dict.fromkeys(places[place] for place in given if place in places)):
+            chosen = [str(fields.get(f"{prefix}.{name}{part}", "")) for part in ("", ".clock")]
+            if headers := list(dict.fromkeys(places[place] for place in chosen if place in places)):
                 self.columns[name] = headers
                 if (unit := fields.get(f"{prefix}.{name}.unit")) in units_of(table, name):
                     self.units[name] = str(unit)
@@ -131,6 +137,7 @@ class Sheet:
             columns={name: given[0] if len(given) == 1 else given for name, given in self.columns.items()},
             units=self.units,
             constants=dict(blanked),
+            **self.conventions,  # type: ignore[arg-type]
         )
 
 
@@ -154,25 +161,27 @@ def _remembered(workspace: Path) -> dict[str, Any]:
     kept = json.loads(path.read_text("utf-8")) if path.is_file() else {"format": _FORMAT}
     if kept["format"] > _FORMAT:
         raise InputError(f"{path.name} was written by a newer periop. Upgrade periop.")
-    return {"settings": {}, "sheets": [], "written": None} | kept
+    return {"sheets": [], "written": None} | kept
 
 
 @dataclass
 class Choices:
     sheets: list[Sheet]
-    settings: dict[str, str]
+    coverage: dict[str, bool | None]
+    language: str
     timezone: str = ""
     written: str | None = None
-    """A mapping file, which then says everything in place of `sheets` and `settings`."""
+    """A mapping file, which then says everything in place of the choices above."""
     written_is_remembered: bool = False
 
     @classmethod
-    def proposed(cls, extract: Path, workspace: Path, written: str | None) -> "Choices":
+    def proposed(cls, extract: Path, workspace: Path, context: Context, written: str | None) -> "Choices":
         kept = _remembered(workspace)
         sheets = [_sheet(proposal, kept["sheets"], extract) for proposal in propose(extract)]
         if not sheets:
             raise InputError("None of these files is a table. Add a .csv, .xlsx or .parquet file.")
-        choices = cls(sheets, kept["settings"], "", written or kept["written"], written is None)
+        coverage = {name: getattr(context.coverage, name) for name in COVERAGE}
+        choices = cls(sheets, coverage, context.language, "", written or kept["written"], written is None)
         if choices.written:
             choices.timezone = choices.mapping().timezone or ""
         return choices
@@ -182,8 +191,9 @@ class Choices:
         self.timezone = str(fields.get("timezone", "")).strip()
         if self.written:
             return True
-        given = {name: fields.get(name, "") for name in SETTINGS}
-        self.settings = {name: value for name, value in given.items() if value and value in SETTINGS[name][1]}
+        answers = {name: {"yes": True, "no": False}.get(str(fields.get(name))) for name in COVERAGE}
+        self.coverage |= {name: answer for name, answer in answers.items() if answer is not None}
+        self.language = next((code for code in LANGUAGES if code == fields.get("language")), self.language)
         seen = [sheet.confirm(fields, str(n)) for n, sheet in enumerate(self.sheets) if not sheet.unreadable]
         return all(seen)
 
@@ -199,10 +209,9 @@ class Choices:
                 raise InputError(
                     f"{sheet.proposal.entry.origin}: choose a column for {' and '.join(sheet.missing)}."
                 )
-        covered = {name: value == "yes" for name, value in self.settings.items() if name in COVERAGE}
         return Mapping(
-            **{name: value for name, value in self.settings.items() if name not in COVERAGE},  # type: ignore[arg-type]
-            coverage=Coverage(**covered),
+            language=self.language,  # type: ignore[arg-type]
+            coverage=Coverage(**self.coverage),
             tables={name: [sheet.part() for sheet in chosen if sheet.table == name] for name in TABLES},
         )
 
@@ -212,6 +221,6 @@ class Choices:
             new = [sheet.memory() for sheet in self.sheets if not sheet.unreadable]
             known = {(memory["name"], memory["headers"]) for memory in new}
             older = [memory for memory in kept["sheets"] if (memory["name"], memory["headers"]) not in known]
-            kept |= {"settings": self.settings, "sheets": [*new, *older][:_MOST_REMEMBERED]}
+            kept |= {"sheets": [*new, *older][:_MOST_REMEMBERED]}
         with replacing(workspace / REMEMBERED) as draft:
             draft.write_text(json.dumps(kept, indent=1), "utf-8")

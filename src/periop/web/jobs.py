@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from threading import Event, Lock
 
 from periop.errors import InputError
-from periop.web.perimeter import FAULT, log_fault
+from periop.web.perimeter import FAULT, FAULTS, log_fault
 from periop.workspace import Workspace
 
 
@@ -90,7 +90,7 @@ class Jobs:
                 return Ending(back, f"The server could not use its disk: {error.strerror}.", "error")
             except StoppingError:
                 return Ending(back, "The server stopped before this was done.", "error")
-            except BaseException as error:  # a panic in Polars is not an Exception
+            except FAULTS as error:
                 log_fault(error)
                 return Ending(back, FAULT, "error")
 

@@ -4,6 +4,7 @@ import logging
 import traceback
 from urllib.parse import urlsplit
 
+from polars.exceptions import PanicException
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -23,6 +24,7 @@ _HEADERS = {
     "referrer-policy": "same-origin",
     "x-content-type-options": "nosniff",
 }
+FAULTS = (Exception, PanicException)
 FAULT = "periop met a fault of its own. The server's log says where."
 
 
@@ -75,7 +77,7 @@ class Perimeter:
         refusal = self._refusal(scope)
         try:
             await (PlainTextResponse(refusal, 400) if refusal else self.app)(scope, receive, with_headers)
-        except Exception as error:
+        except FAULTS as error:
             log_fault(error)
             if not started:
                 await PlainTextResponse(FAULT, 500)(scope, receive, with_headers)

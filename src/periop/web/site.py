@@ -13,7 +13,7 @@ from periop.web.cache import NotReadyError
 from periop.web.drafts import UPLOADS, Draft
 from periop.web.features import Link
 from periop.web.jobs import Jobs, StoppingError
-from periop.web.perimeter import log_fault
+from periop.web.perimeter import FAULTS, log_fault
 from periop.web.results import PAGE, EmptyError, Patience, Results, View
 from periop.web.settings import Settings
 from periop.workspace import Workspace
@@ -100,7 +100,7 @@ class Site:
             try:
                 with suppress(EmptyError, InputError, NotReadyError, StoppingError):
                     page(view)  # whoever opens the page is told what is wrong
-            except Exception as error:
+            except FAULTS as error:
                 if not self._stopping.is_set():
                     log_fault(error)
 
@@ -112,7 +112,7 @@ class Site:
                 now = self.versions()
                 if prepared != (prepared := (now.imports, now.erasures, now.rules)):
                     self._prepare(pages)
-            except Exception as error:
+            except FAULTS as error:
                 log_fault(error)
                 self._stopping.wait(_LOOK_EVERY_S)
 

@@ -65,6 +65,12 @@ def _upright(x: object, **line: object) -> dict[str, Any]:
     return {"type": "line", "yref": "paper", "x0": x, "x1": x, "y0": 0, "y1": 1, "line": {"width": 1, **line}}
 
 
+def _lacking(text: str, **place: object) -> dict[str, Any]:
+    """An empty lane says so, lest it be read as a normal one."""
+    style = {"showarrow": False, "font": {"color": "#55626e"}}
+    return {"text": text, "xref": "paper", "x": 0.06, "xanchor": "left", **style, **place}
+
+
 def case_timeline(case: Case, as_of: datetime) -> Chart:
     operation, rows = case.operation, case.timeline
     start, last = operation["day_start"], operation["watched_until"]
@@ -78,7 +84,10 @@ def case_timeline(case: Case, as_of: datetime) -> Chart:
         agent = row["label"] or "not named"
         return row["lane"] if row["lane"] != "antibiotics" else label(agent) if agent in own else others[0]
 
-    traces = [_event(row, name_of(row), last) for row in events.iter_rows(named=True)]
+    traces = [
+        _event(row, name_of(row), min(last, as_of.astimezone(last.tzinfo)))
+        for row in events.iter_rows(named=True)
+    ]
     height = _ROW_PX * len(names) + 2 * _PLOT_PX
     lanes = {"type": "category", "categoryarray": names, "range": [len(names) - 0.5, -0.5], "dtick": 1}
     traces.append({"type": "scatter", "x": [None] * len(names), "y": names})  # so that an empty lane shows
@@ -97,6 +106,8 @@ def case_timeline(case: Case, as_of: datetime) -> Chart:
         "shapes": [_upright(f"{operation['period_end']} 23:59", color=GREY, dash="dash")],
         "annotations": [],
     }
+    for lane in {"stays", "antibiotics", "cultures"}.difference(events["lane"]):
+        layout["annotations"].append(_lacking("none recorded since incision", y=lane))
     if as_of < last:
         ends = _wall(as_of.astimezone(last.tzinfo))
         future = {"type": "rect", "x1": _wall(last), "fillcolor": "#e8ecf0", "layer": "below"}
@@ -122,10 +133,7 @@ def case_timeline(case: Case, as_of: datetime) -> Chart:
             "fixedrange": True,
         }
         if not values:
-            place = {"xref": "paper", "x": 0.5, "yref": f"{axis} domain", "y": 0.9, "showarrow": False}
-            layout["annotations"].append(
-                place | {"text": f"no {lane} recorded", "font": {"color": "#55626e"}}
-            )
+            layout["annotations"].append(_lacking(f"no {lane} recorded", yref=f"{axis} domain", y=0.9))
     caption = "A filled circle is a positive culture; a diamond, a visit. The dashed line ends the period."
     return Chart("Timeline", [trace | {"hoverinfo": "text"} for trace in traces], layout, caption)
 

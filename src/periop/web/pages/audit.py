@@ -232,12 +232,19 @@ def compliance_rows(visit: Visiting, scope: Scoped, by: Grouping | None = None) 
     return summaries.compliance(scope.of(visit.view.audit), by)
 
 
+def override_rows(visit: Visiting) -> pl.DataFrame:
+    """Every override of a verdict, oldest first. An empty verdict is a withdrawal."""
+    known = visit.view.assessment.audit.select("surgery_id", "key")
+    return visit.workspace.overrides().join(known, on="key", how="left", maintain_order="left")
+
+
 FEATURE = Feature(
     [
         totals,
         router,
         as_data,
         *published("audit", Role.REVIEWER, audit_rows),
+        *published("audit/overrides", Role.REVIEWER, override_rows),
         *published("audit/today", Role.REVIEWER, today_rows),
         *published("audit/compliance", Role.VIEWER, compliance_rows),
     ],

@@ -34,6 +34,7 @@ class Decision(BaseModel):
     """The form. Its details of an infection are filled in beforehand, and count only for an infection."""
 
     token: str = Field(min_length=1)
+    definition: str | None = None
     decision: str = ""
     depth: str = ""
     event_date: str = ""
@@ -52,14 +53,20 @@ class Decision(BaseModel):
             raise InputError(f"The criterion is for {named} infection. Change it, or the depth.")
         details = self.model_dump(include={"depth", "event_date", "criterion", "organisms", "found_by"})
         details = details | {"patos": _PATOS[self.patos]} if self.decision == "infection" else {}
-        given = {"comment": self.comment, "token": self.token, "second": self.record_as == "second"}
-        return {"infection": _DECISIONS[self.decision], **details, **given}
+        given = self.model_dump(include={"comment", "token", "definition"})
+        return {
+            "infection": _DECISIONS[self.decision],
+            "second": self.record_as == "second",
+            **details,
+            **given,
+        }
 
 
 class Review(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     token: str = Field(min_length=1, description="The case's token. If the case has changed since, 409.")
+    definition: str | None = Field(None, description="The case's definition; else the one in use.")
     infection: bool | None = Field(description="null is undetermined.")
     depth: str | None = None
     event_date: date | None = None

@@ -17,7 +17,7 @@ from periop.web.features import Feature
 from periop.web.guard import guarded
 from periop.web.jobs import Ending
 from periop.web.sections import report
-from periop.web.tables import Format, attachment, download
+from periop.web.tables import Format, attachment, download, published
 from periop.web.visits import Visit, Visiting
 from periop.workspace import Workspace
 from periop.workspace.users import Role
@@ -151,4 +151,9 @@ def remove(visit: Visiting, name: Text) -> Response:
     return visit.redirect(_HOME, f"{name} is removed.")
 
 
-FEATURE = Feature([router, managing])
+def guideline_rows(visit: Visiting) -> pl.DataFrame:
+    """The built-in and installed guidelines, and when each is in force."""
+    return visit.workspace.guidelines.listing()
+
+
+FEATURE = Feature([router, managing, *published("guidelines", Role.REVIEWER, guideline_rows)])

@@ -155,7 +155,7 @@ def read(visit: Visiting) -> Response:
         draft.unpack()
         written = draft.mapping_file()
         text = None if written is None else decoded(written, "The mapping")
-        draft.changed(Choices.proposed(draft.extract, workspace.folder, text))
+        draft.changed(Choices.proposed(draft.extract, workspace.folder, workspace.context(), text))
         return Ending(_COLUMNS)
 
     return _start(visit, "Reading the files", work, "/import")
@@ -181,7 +181,8 @@ def columns(visit: Visiting) -> Response:
         zone=_zone(visit.workspace),
         zones=_zones(),
         tables=TABLES,
-        settings=choosing.SETTINGS,
+        conventions=choosing.CONVENTIONS,
+        languages=choosing.LANGUAGES,
         coverage=choosing.COVERAGE,
         units_of=choosing.units_of,
     )
@@ -193,7 +194,7 @@ def _load(workspace: Workspace, draft: Draft, *, dry_run: bool) -> ImportSummary
     try:
         return workspace.load(draft.extract, mapping=choices.mapping(), timezone=zone, dry_run=dry_run)
     except InputError as error:
-        hint = "\nHere, that is set under “How the files are written”."
+        hint = "\nHere, that is chosen above the file's preview."
         asks = not choices.written and any(name in str(error) for name in ("date_order", "decimal ="))
         raise InputError(str(error) + hint * asks) from error
 

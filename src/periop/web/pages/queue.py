@@ -171,10 +171,17 @@ def review_rows(visit: Visiting) -> pl.DataFrame:
     return visit.workspace.reviews()
 
 
+def agreement_rows(visit: Visiting) -> pl.DataFrame:
+    """How often second reviews agree with the decision that stood, and Cohen's kappa."""
+    found = visit.workspace.agreement()
+    return pl.DataFrame([{name: value for name, value in vars(found).items() if name != "disagreements"}])
+
+
 FEATURE = Feature(
     [
         router,
         *published("queue", Role.REVIEWER, queue_rows),
+        *published("agreement", Role.REVIEWER, agreement_rows),
         *published("reviews", Role.REVIEWER, review_rows),
     ],
     Link(10, "Queue", "/queue", Role.REVIEWER, also=("/cases",)),

@@ -169,6 +169,16 @@ def cusum_rows(part: Part, by: By = "") -> pl.DataFrame:
     return part.cusum(by or None)
 
 
+def signal_rows(part: Part) -> pl.DataFrame:
+    """Each time that a CUSUM chart reached its limit."""
+    return part.signals()
+
+
+def prophylaxis_rows(visit: Visiting, part: Part) -> pl.DataFrame:
+    """Infection rates by each verdict of the prophylaxis audit. These are associations, and not causes."""
+    return part.by_verdict(visit.view.audit)
+
+
 def frozen_rows(visit: Visiting) -> pl.DataFrame:
     """Each frozen month, as it was reported and as it stands."""
     return _frozen(visit).months
@@ -201,6 +211,8 @@ _LISTS = {
     "/events": event_rows,
     "/incomplete": incomplete_rows,
     "/cusum": cusum_rows,
+    "/signals": signal_rows,
+    "/prophylaxis": prophylaxis_rows,
     "/changes": change_rows,
     "/past": past_rows,
 }
