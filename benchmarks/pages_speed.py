@@ -25,10 +25,16 @@ PAGES = {
     "Queue by API, 100 rows": "/api/queue",
 }
 
+RANKED = "Every operation is ranked again. "
+REFITTED = (
+    "The risk model is fitted again, and every table redone. This is the time until the page is up to date; "
+    "the app shows the last figures after half a second, marked as such, and also redoes them unasked. "
+)
+
 
 class Reviewer:
-    def __init__(self, client, operations):
-        self.client = client
+    def __init__(self, client, token, operations):
+        self.client, self.bearer = client, {"authorization": f"Bearer {token}"}
         while (answer := client.get("/api/queue")).status_code == 503:
             pass
         assert answer.json()["total"] == operations
@@ -47,6 +53,12 @@ class Reviewer:
         seconds = self.page(path.format(self.others.pop()))
         time.sleep(READING_S)
         return seconds
+
+    def after_deciding(self, path):
+        address = f"/api/cases/{self.open.pop()}"
+        review = {"token": self.client.get(address).json()["token"], "infection": None}
+        self.client.post(f"{address}/reviews", json=review, headers=self.bearer).raise_for_status()
+        return self.page(path)
 
     def following(self):
         """Seconds from saving a decision to having the next case."""
@@ -71,7 +83,7 @@ def serving(folder, operations):
         try:
             address = re.search(r"http://\S+", process.stdout.readline())[0]
             with httpx.Client(base_url=address, cookies=cookies, timeout=600, trust_env=False) as client:
-                yield Reviewer(client, operations)
+                yield Reviewer(client, workspace.credentials.new_token("reader"), operations)
         finally:
             process.terminate()
 
@@ -103,4 +115,18 @@ def measure():
             row("Case", both, lambda each: each.unseen("/cases/{}"), 7, unseen),
             row("Doses of one operation", both, lambda each: each.unseen("/audit/operations/{}"), 7, unseen),
             row("Deciding, and opening the next case", both, Reviewer.following, 7),
+            row(
+                "Queue, straight after a decision",
+                both,
+                lambda each: each.after_deciding("/queue"),
+                5,
+                RANKED,
+            ),
+            row(
+                "Rates, straight after a decision",
+                both,
+                lambda each: each.after_deciding("/rates"),
+                3,
+                REFITTED,
+            ),
         ]

@@ -216,7 +216,8 @@ class Choices:
         )
 
     def remember(self, workspace: Path) -> None:
-        kept = _remembered(workspace) | {"written": self.written}
+        kept = _remembered(workspace)
+        kept["written"] = self.written
         if not self.written:
             new = [sheet.memory() for sheet in self.sheets if not sheet.unreadable]
             known = {(memory["name"], memory["headers"]) for memory in new}

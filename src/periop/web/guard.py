@@ -113,10 +113,12 @@ class Guarded(APIRoute):
         return handle
 
 
-def guarded(role: Role | None, *, largest: int = LARGEST_FORM, **options: Any) -> APIRouter:
+def guarded(
+    role: Role | None, *, largest: int = LARGEST_FORM, include_in_schema: bool = False, **options: Any
+) -> APIRouter:
     """A router whose routes need `role`, or with None are public. The app takes no other kind."""
     route_class = type("Guarded", (Guarded,), {"role": role, "largest": largest})
-    return APIRouter(route_class=route_class, **({"include_in_schema": False} | options))
+    return APIRouter(route_class=route_class, include_in_schema=include_in_schema, **options)
 
 
 def api(role: Role) -> APIRouter:

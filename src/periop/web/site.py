@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from threading import Event, Thread
+from time import monotonic
 from typing import Any
 
 from periop.errors import InputError
@@ -105,20 +106,25 @@ class Site:
                     log_fault(error)
 
     def _keep_up(self, pages: Sequence[Callable[[View], object]]) -> None:
-        prepared = None
-        while not self._stopping.wait(_LOOK_EVERY_S if prepared else 0.2):
+        records = decisions = None
+        rested = 0.0
+        while not self._stopping.wait(_LOOK_EVERY_S if records else 0.2):
             try:
                 self.sweep()
-                now = self.versions()
-                if prepared != (prepared := (now.imports, now.erasures, now.rules)):
+                now, started = self.versions(), monotonic()
+                held, decided = (now.imports, now.erasures, now.rules), (now.reviews, now.overrides)
+                if held != records or (decided != decisions and started > rested):
+                    only_decided, records, decisions = held == records, held, decided
                     self._prepare(pages)
+                    # Keeping up with a run of decisions may take a twentieth of the time, and no more.
+                    rested = monotonic() + 20 * (monotonic() - started) * only_decided
             except FAULTS as error:
                 log_fault(error)
                 self._stopping.wait(_LOOK_EVERY_S)
 
     @contextmanager
     def running(self, pages: Sequence[Callable[[View], object]]) -> Iterator[None]:
-        """Meanwhile, what `pages` show is worked out after each import, before anyone asks for it."""
+        """Meanwhile, what `pages` show is worked out after each change, before anyone asks for it."""
         self._forget()
         keeper = Thread(target=self._keep_up, args=[pages], name="periop-keeper")
         keeper.start()

@@ -11,7 +11,10 @@ from periop.reports.charts import AMBER, BLUE, GREEN, GREY, RED, label
 from periop.reports.sections import Chart
 
 _ROW_PX, _PLOT_PX, _MOST_AGENTS = 17, 54, 6
-_MEASURES = {"temperature": ("°C", 38.0, [35.5, 40.3], RED), "white count": ("WBC", 12.0, [0, 25], BLUE)}
+_MEASURES: dict[str, tuple[str, float, list[float], str]] = {
+    "temperature": ("°C", 38.0, [35.5, 40.3], RED),
+    "white count": ("WBC", 12.0, [0, 25], BLUE),
+}
 _HOURS_BEFORE, _HOURS_AFTER = 6, 72
 
 

@@ -1,5 +1,6 @@
 """Infection rates, their line lists, the months that were reported, and what the screen misses."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -200,13 +201,13 @@ def past_rows(visit: Visiting) -> pl.DataFrame:
     return _safety(visit).past
 
 
-_TOTALS = {
+_TOTALS: dict[str, Callable[..., pl.DataFrame]] = {
     "": rate_rows,
     "/denominator": denominator_rows,
     "/frozen": frozen_rows,
     "/sensitivity": sensitivity_rows,
 }
-_LISTS = {
+_LISTS: dict[str, Callable[..., pl.DataFrame]] = {
     "/procedures": procedure_rows,
     "/events": event_rows,
     "/incomplete": incomplete_rows,
