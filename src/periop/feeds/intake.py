@@ -94,7 +94,8 @@ class Intake:
                 "This listener takes a live feed. For a replay, start it with --replay.", REJECT, 202
             )
         if (message.header.get(4) == SIMULATED) != bool(self._simulated):
-            raise RefusalError("Simulated and real patients cannot share a workspace.", REJECT, 202)
+            fix = "" if self._simulated else " Serve a new one, with --mapping simulated."
+            raise RefusalError(f"Simulated and real patients cannot share a workspace.{fix}", REJECT, 202)
 
     def _stored(self, contents: Sequence[bytes]) -> list[Answer]:
         with self._storing, self._workspace.store.writing() as connection:

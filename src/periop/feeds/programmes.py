@@ -13,7 +13,7 @@ from periop.demo import Hospital
 from periop.feeds.composing import Row, messages
 from periop.feeds.intake import REPLAY, SIMULATED
 from periop.records import TABLES, Records, times
-from periop.sources.mapping import parse_mapping
+from periop.sources.mapping import load_mapping
 from periop.timeline import known_time, latest
 from periop.workspace import Workspace
 
@@ -21,7 +21,7 @@ LEAD = timedelta(hours=2)
 """A patient's replay begins this long before their incision, with all that was known of them by then."""
 _PLAYED = [name for name in TABLES if name not in ("labels", "orders", "therapies")]
 _SIMULATED_AT_ONCE = 240
-SIMULATED_SITE = parse_mapping(Hospital(1).mapping().encode(), "the simulated hospital")
+SIMULATED_SITE = load_mapping("simulated")
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _invented(seed: int, count: int) -> Iterator[dict[str, pl.DataFrame]]:
         workspace.load(f"{folder}/extract")
         with workspace.snapshot() as snapshot:
             records = snapshot.records(0)
-            followed = pl.col("closure_time") < records.context.as_of - timedelta(days=31)
+            followed = pl.col("closure_time").dt.convert_time_zone("UTC") < records.context.as_of - timedelta(days=31)
             single = records["surgeries"].filter(
                 pl.col("patient_id").is_unique(),
                 followed,

@@ -107,26 +107,32 @@ class Tower:
         return shown
 
     def _count_minutes(
-        self, connection: sa.Connection, operations: list[Operation], moments: pl.DataFrame
+        self,
+        connection: sa.Connection,
+        operations: list[Operation],
+        moments: pl.DataFrame,
+        begun: Set[str],
+        now: datetime,
     ) -> None:
         counts = dict(moments.filter(occasion=tables.MINUTE).group_by("surgery_id").len().iter_rows())
+        counts = dict.fromkeys(begun, 0) | counts
         watches, counted = tables.watches, [each for each in operations if each.surgery_id in counts]
         named = sa.select(watches.c.surgery_id).where(watches.c.surgery_id.in_(counts))
-        begun = set(connection.scalars(named)) if counts else set()
+        listed = set(connection.scalars(named)) if counts else set()
         rows = [
             {
                 "patient_id": o.patient_id,
                 "room": o.room,
-                "latest": moments["time"].max(),
+                "latest": now,
                 "whose": o.surgery_id,
                 "more": counts[o.surgery_id] * o.leads,
             }
             for o in counted
         ]
         whose, more = sa.bindparam("whose"), sa.bindparam("more")
-        if new := [row | {"key": self.keys(str(row["whose"]))} for row in rows if row["whose"] not in begun]:
+        if new := [row | {"key": self.keys(str(row["whose"]))} for row in rows if row["whose"] not in listed]:
             connection.execute(watches.insert().values(surgery_id=whose, minutes=more), new)
-        if old := [row for row in rows if row["whose"] in begun]:
+        if old := [row for row in rows if row["whose"] in listed]:
             connection.execute(
                 watches.update()
                 .where(watches.c.surgery_id == whose)
@@ -179,7 +185,7 @@ class Tower:
         if len(moments) or names != self._going_on:
             with self._workspace.store.writing() as connection:
                 feed.add(connection, tables.forecasts, forecasts)
-                self._count_minutes(connection, operations, moments)
+                self._count_minutes(connection, operations, moments, names - self._going_on, now)
                 for sighting in self._risk_sightings(
                     forecasts, {o.surgery_id for o in operations if o.leads}
                 ):

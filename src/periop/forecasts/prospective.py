@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import polars as pl
+from scipy.stats import ks_2samp
 
 from periop import stats
 from periop.forecasts.model import Forecast
@@ -13,7 +14,7 @@ _MATURE_AFTER = {"aki": 7, "aki_48h": 7, "respiratory_failure": 7, "icu_admissio
 _USUALLY_MATURE = 30
 JUDGED = "judged"
 LEAST_EVENTS = 10
-_GROUPS = 10
+_GROUPS, _LEAST_COMPARED = 10, 30
 
 c = pl.col
 
@@ -104,6 +105,16 @@ def _calibration(judged: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     )
 
 
+def _risks_shifted(rows: pl.DataFrame, month: str) -> bool | None:
+    """Whether a month's risks differ from all before it, surely (Kolmogorov-Smirnov) and by enough to matter."""
+    known, its = rows.drop_nulls("mean_risk"), c("last").dt.strftime("%Y-%m")
+    now, before = known.filter(its == month)["mean_risk"], known.filter(its < month)["mean_risk"]
+    if min(len(now), len(before)) < _LEAST_COMPARED:
+        return None
+    test = ks_2samp(now.to_numpy(), before.to_numpy())
+    return bool(test.pvalue < 0.01 and test.statistic > 0.1)
+
+
 def _drift(rows: pl.DataFrame) -> pl.DataFrame:
     """Risks and alerts can drift at once. The ratio waits for outcomes."""
     judged = (c("state") == JUDGED) & c("mean_risk").is_not_null()
@@ -116,7 +127,14 @@ def _drift(rows: pl.DataFrame) -> pl.DataFrame:
         observed=c("event").filter(judged).sum(),
         expected=c("mean_risk").filter(judged).sum(),
     )
-    return _against_expected(months.sort("month").fill_nan(None))
+    months = _against_expected(months.sort("month").fill_nan(None))
+    shifted = pl.Series([_risks_shifted(rows, month) for month in months["month"]], dtype=pl.Boolean)
+    off = (c("ratio_lower") > 1) | (c("ratio_upper") < 1)
+    drifted = pl.when(off).then(pl.lit("outcomes")).when(shifted).then(pl.lit("risks"))
+    unsure = pl.lit(shifted).is_null() & (c("expected") < LEAST_EVENTS)
+    return months.with_columns(
+        drifted=drifted.when(unsure).then(pl.lit("cannot assess")).otherwise(pl.lit("no"))
+    )
 
 
 def validated(

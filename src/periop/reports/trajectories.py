@@ -51,6 +51,11 @@ def _reasons(rows: pl.DataFrame) -> list[str]:
     ]
 
 
+def vitals_chart(vitals: pl.DataFrame) -> Chart:
+    traces = [_vital(name, rows) for name in _COLOURS if len(rows := vitals.filter(signal=name))]
+    return Chart("Vital signs", traces, {"height": 380, "showlegend": True})
+
+
 def trajectory_chart(scored: pl.DataFrame, vitals: pl.DataFrame, threshold: float, title: str = "") -> Chart:
     """`scored` is one operation's rows. Where data were stale or too few, no risk is drawn."""
     current, closed = pl.col("data") == CURRENT, pl.col("basis") == CLOSURE

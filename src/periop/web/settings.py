@@ -1,11 +1,16 @@
 """Where and how the app is served."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from periop.errors import InputError
+
+if TYPE_CHECKING:
+    from periop.feeds.service import Service
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
@@ -28,6 +33,8 @@ class Settings:
     proxy: str | None = None
     """The address of a reverse proxy that serves HTTPS. No other address is then answered."""
     idle_minutes: int = 30
+    feed: "AbstractContextManager[Service] | None" = None
+    """The HL7 listener and live scoring, which run for as long as the app does."""
 
     def __post_init__(self) -> None:
         if bool(self.certificate) != bool(self.private_key):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import datetime
 from hashlib import sha256
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 import sqlalchemy as sa
@@ -46,9 +46,10 @@ class Watching(Forecasting):
             raise InputError(
                 "This model was trained without vital signs from theatre, so it cannot follow an operation."
             )
-        with self.store.engine.connect(), self.snapshot() as snapshot:
-            if forecast.simulated and snapshot.counts and not snapshot.context.simulated:
-                raise InputError("This model was trained on simulated patients, and these are real.")
+        if forecast.simulated and not self.context().simulated:
+            raise InputError(
+                "This model was trained on simulated patients, and this workspace is for real ones."
+            )
         digest, now = sha256(file).hexdigest(), times.now()
         with self.store.writing() as connection:
             current = models.c.retired.is_(None)
@@ -110,6 +111,13 @@ class Watching(Forecasting):
             listed = listed.where(forecasts.c.surgery_id == surgery_id)
         return self._listed(listed.order_by(*forecasts.primary_key))
 
+    def watched(self, key: str) -> dict[str, Any] | None:
+        """An operation that the tower has watched, by its opaque key."""
+        return next(self._listed(watches.select().where(watches.c.key == key)).iter_rows(named=True), None)
+
+    def recently_watched(self, limit: int) -> pl.DataFrame:
+        return self._listed(watches.select().order_by(watches.c.latest.desc(), watches.c.room).limit(limit))
+
     def tower_alerts(self, surgery_id: str | None = None, limit: int | None = None) -> pl.DataFrame:
         """Newest first. Those not `shown` were raised in silence."""
         listed = sa.select(*(c for c in alerts.c if c.name != "subject"), *watches.c["room", "key"])
@@ -120,8 +128,8 @@ class Watching(Forecasting):
 
     def acknowledge(
         self, alert: int, by: str, note: str, now: datetime, also: Callable[[sa.Connection, str], None]
-    ) -> None:
-        """`also` is given the transaction and the operation's ID."""
+    ) -> str:
+        """Returns the operation's ID, which `also` is given too, with the transaction."""
         if not (note := note.strip()) or len(note) > NOTE_LIMIT or "\x00" in note:
             raise InputError(f"Say what was done, in 1 to {NOTE_LIMIT:,} characters.")
         with self.store.writing() as connection:
@@ -136,6 +144,7 @@ class Watching(Forecasting):
                 .values(acknowledged=now, acknowledged_by=by, note=note)
             )
             also(connection, found.surgery_id)
+        return str(found.surgery_id)
 
     def alert_rates(self) -> pl.DataFrame:
         """For each kind of alert: how many were raised, shown or not, in each hour of operating watched."""

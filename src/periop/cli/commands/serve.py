@@ -21,8 +21,24 @@ def serve(
         str | None, typer.Option(help="The IP address of a reverse proxy that serves HTTPS.")
     ] = None,
     idle_minutes: Annotated[int, typer.Option(min=1, max=720, help="Sign out after this long idle.")] = 30,
+    hl7_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Also listen for HL7 v2 over MLLP.")
+    ] = None,
+    hl7_host: Annotated[str, typer.Option(help="Any address but loopback needs --hl7-allow.")] = "127.0.0.1",
+    hl7_allow: Annotated[
+        list[str] | None, typer.Option(help="A sender's IP address or network. May be repeated.")
+    ] = None,
+    mapping: Annotated[Path | None, typer.Option(help="For the feed: the site's mapping file.")] = None,
+    timezone: Annotated[
+        str | None, typer.Option(help="For the feed: the hospital's zone, if none is set.")
+    ] = None,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="For `periop replay --to`: take the time from the messages.")
+    ] = False,
 ) -> None:
     """Serve the web app and its JSON API."""
+    from dataclasses import replace
+
     from periop.cli.terminal import say
     from periop.web import server
     from periop.web.settings import Settings
@@ -37,14 +53,33 @@ def serve(
         proxy=proxy,
         idle_minutes=idle_minutes,
     )
-    served = Workspace(workspace)
+    served, feed = Workspace(workspace), None
+    if hl7_port is not None:
+        from periop.feeds.clock import ReplayClock
+        from periop.feeds.service import Service
+        from periop.sources.mapping import load_mapping
+
+        site, clock = mapping and load_mapping(mapping), ReplayClock() if replay else None
+        feed = Service(
+            served,
+            hl7_port,
+            host=hl7_host,
+            allowed=hl7_allow or (),
+            mapping=site,
+            timezone=timezone,
+            clock=clock,
+        )
+    elif hl7_allow or mapping or timezone or replay:
+        raise typer.BadParameter("--hl7-allow, --mapping, --timezone and --replay go with --hl7-port")
 
     def listening(bound: Settings) -> None:
         say(f"Serving {served.folder} at {bound.url}  (Ctrl+C stops it)")
+        if feed:
+            say(f"Listening for HL7 on {hl7_host}:{feed.port}")
         if served.users.listing().is_empty():
             say(f"Nobody can sign in yet. Run: periop users add NAME --role admin -w {workspace}")
 
-    server.serve(served, settings, listening)
+    server.serve(served, replace(settings, feed=feed), listening)
 
 
 def register(app: typer.Typer) -> None:

@@ -1,0 +1,65 @@
+"""The demo's tower: simulated rooms that never rest, and a model trained on other simulated patients."""
+
+import multiprocessing
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event, Thread
+
+from periop.demo import Hospital
+from periop.feeds import programmes
+from periop.feeds.clock import ReplayClock
+from periop.feeds.rehearsal import next_morning
+from periop.feeds.replay import Pace, play
+from periop.feeds.service import Service
+from periop.workspace import Workspace
+
+_ROOMS, _SPEED, _TRAINED_ON = 12, 20, 600
+
+
+def simulated_model(operations: int = _TRAINED_ON) -> bytes:
+    """A forecast of kidney injury. It shows the plumbing, and knows nothing about real patients."""
+    from periop.learn.files import dump_model
+    from periop.learn.methods import Method
+
+    with TemporaryDirectory() as folder:
+        hospital = Hospital(operations, labelled=("aki",), vitals=operations, notes=False)
+        hospital.write(f"{folder}/extract", "parquet")
+        workspace = Workspace(f"{folder}/workspace")
+        workspace.load(f"{folder}/extract")
+        return dump_model(workspace.train_forecast("aki", method=Method("logistic")).model)
+
+
+def _train(folder: Path) -> None:
+    Workspace(folder).add_tower_model(simulated_model())
+
+
+@contextmanager
+def simulated_tower(folder: Path) -> Iterator[Service]:
+    """It has a workspace of its own, made afresh, so that the demo's other results stay still.
+
+    Vital signs and prophylaxis show at once. Risks follow when another process has trained the model.
+    """
+    shutil.rmtree(folder, ignore_errors=True)
+    workspace, stopping = Workspace(folder), Event()
+    with Service(workspace, mapping=programmes.SIMULATED_SITE, clock=ReplayClock()) as service:
+        workspace.show_tower_risks(True)
+        messages = programmes.in_order(programmes.simulated(_ROOMS, next_morning(None), None))
+        played = (
+            messages,
+            ("127.0.0.1", service.port),
+            Pace(_SPEED, stopping.wait),
+            lambda *_: not stopping.is_set(),
+        )
+        player = Thread(target=play, args=played, daemon=True)
+        trainer = multiprocessing.get_context("spawn").Process(target=_train, args=(folder,), daemon=True)
+        player.start()
+        trainer.start()
+        try:
+            yield service
+        finally:
+            stopping.set()
+            trainer.terminate()
+            player.join()

@@ -1,0 +1,192 @@
+"""The control tower: a tile for each room, a room's own page, and its alerts."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import polars as pl
+from fastapi import Body, Form, HTTPException, Path
+from fastapi.responses import JSONResponse, Response
+
+from periop.records import times
+from periop.store.keys import Keys
+from periop.store.tower import MESSAGE
+from periop.web.features import Feature, Link
+from periop.web.guard import api, guarded
+from periop.web.rendering import templates
+from periop.web.site import Site
+from periop.web.visits import Visit, Visiting
+from periop.workspace import Workspace
+from periop.workspace.users import Role
+
+if TYPE_CHECKING:
+    from periop.feeds.board import Board
+    from periop.feeds.service import Service
+    from periop.reports.sections import Chart
+
+router, results = guarded(Role.REVIEWER), api(Role.REVIEWER)
+Number = Annotated[int, Path(ge=1, lt=2**31)]
+_RECENT = 200
+
+
+def feed_of(visit: Visit) -> "Service | None":
+    return visit.site.services.get("tower")
+
+
+def watched_by(visit: Visit) -> Workspace:
+    """The demo's tower has a workspace of its own."""
+    return service.workspace if (service := feed_of(visit)) else visit.workspace
+
+
+def _board(visit: Visit) -> "Board | None":
+    from periop.feeds.board import board
+
+    return board(service) if (service := feed_of(visit)) else None
+
+
+def _seen(visit: Visit) -> "Board | None":
+    """The board, with each patient on it recorded in the trail once for each session."""
+    shown, sessions = _board(visit), visit.site.services.setdefault("tower viewers", {})
+    keys, viewer = {tile.key for tile in shown.rooms} if shown else set(), (visit.user.name, visit.csrf)
+    if new := keys - sessions.get(viewer, set()):
+        with visit.workspace.store.writing() as connection:
+            for key in sorted(new):
+                visit.also("viewed on the tower", key)(connection)
+    sessions[viewer], visit.recorded = keys, True
+    return shown
+
+
+def _answer(visit: Visit, template: str, live: bool, **values: Any) -> Response:
+    """A page or, as it polls, only the parts that change."""
+    from periop.reports.tower import outcome_title
+
+    values["outcome_title"] = outcome_title
+    parts = templates().get_template(f"{template}_live.html").make_module({"visit": visit, **values})
+    regions = {name: getattr(parts, name)() for name in parts.regions}  # type: ignore[attr-defined]
+    return JSONResponse(regions) if live else visit.page(f"{template}.html", regions=regions, **values)
+
+
+@router.get("/tower")
+def tower(visit: Visiting, live: bool = False) -> Response:
+    return _answer(visit, "tower", live, board=_seen(visit))
+
+
+@results.get("/tower")
+def tower_as_json(visit: Visiting) -> dict[str, Any]:
+    """Each room now. `risks` is empty while the tower is silent, and a risk is null unless data are current."""
+    from periop.reports.trajectories import NOT_A_DEVICE
+
+    shown = _seen(visit)
+    return {"notice": NOT_A_DEVICE, "listening": bool(shown), "rooms": []} | (asdict(shown) if shown else {})
+
+
+def _charts(visit: Visit, watch: dict[str, Any]) -> list["Chart"]:
+    from periop.forecasts import vitals
+    from periop.reports.tower import outcome_title
+    from periop.reports.trajectories import trajectory_chart, vitals_chart
+
+    workspace, service, surgery_id = watched_by(visit), feed_of(visit), watch["surgery_id"]
+    theatre = service.tower.theatre if service else None
+    if theatre and any(each.surgery_id == surgery_id for each in theatre.operations):
+        readings = vitals(theatre.records, surgery_id, theatre.time)
+    else:
+        with workspace.snapshot() as snapshot:
+            records = snapshot.patient(watch["patient_id"])
+            if surgery_id not in records["surgeries"]["surgery_id"]:
+                raise HTTPException(404)
+            readings = vitals(
+                records,
+                surgery_id,
+                max(
+                    watch["latest"],
+                    *records["surgeries"].filter(surgery_id=surgery_id).select("incision_time").row(0),
+                ),
+            )
+    stored = workspace.live_forecasts(surgery_id).filter(
+        pl.col("occasion") != MESSAGE, pl.lit(workspace.tower_shows_risks())
+    )
+    charts = []
+    for (number,), rows in stored.partition_by("model", as_dict=True).items():
+        forecast = (theatre and theatre.models.get(number)) or workspace.tower_forecast(number)  # type: ignore[arg-type,call-overload]
+        title = f"Risk of {outcome_title(forecast.outcome)}{', by a model of simulated patients' * forecast.simulated}"
+        charts.append(trajectory_chart(rows, readings, forecast.threshold, title))
+    return charts or [vitals_chart(readings)]
+
+
+@router.get("/tower/rooms/{key}")
+def room(visit: Visiting, key: str, live: bool = False) -> Response:
+    workspace, shown = watched_by(visit), _board(visit)
+    if not (watch := workspace.watched(key)):
+        raise HTTPException(404)
+    viewers = visit.site.services.setdefault("room viewers", {})
+    if not live or viewers.get(visit.csrf) != key:
+        visit.record("viewed a room", key)
+    viewers[visit.csrf], visit.recorded = key, True
+    tile = next((tile for tile in shown.rooms if tile.key == key), None) if shown else None
+    alerts = _told(workspace, workspace.tower_alerts(watch["surgery_id"])).to_dicts()
+    return _answer(
+        visit,
+        "tower_room",
+        live,
+        board=shown,
+        watch=watch,
+        tile=tile,
+        alerts=alerts,
+        charts_shown=_charts(visit, watch),
+    )
+
+
+def _told(workspace: Workspace, alerts: pl.DataFrame) -> pl.DataFrame:
+    return alerts.filter("shown", pl.col("model").is_null() | workspace.tower_shows_risks())
+
+
+@router.get("/tower/alerts")
+def recent_alerts(visit: Visiting) -> Response:
+    workspace = watched_by(visit)
+    alerts = _told(workspace, workspace.tower_alerts(limit=_RECENT)).to_dicts()
+    return visit.page(
+        "tower_alerts.html", alerts=alerts, watches=workspace.recently_watched(_RECENT).to_dicts()
+    )
+
+
+@results.get("/tower/alerts")
+def alerts_as_json(visit: Visiting) -> list[dict[str, Any]]:
+    """The latest alerts that were shown, newest first."""
+    return _told(watched_by(visit), watched_by(visit).tower_alerts(limit=_RECENT)).to_dicts()
+
+
+def _acknowledge(visit: Visit, alert: int, note: str) -> str:
+    workspace, service = watched_by(visit), feed_of(visit)
+    keys, now = Keys(workspace.store), service.clock.peek() if service else times.now()
+    surgery_id = workspace.acknowledge(
+        alert,
+        visit.user.name,
+        note,
+        now,
+        lambda connection, whose: visit.also("acknowledged an alert", keys(whose))(connection),
+    )
+    return keys(surgery_id)
+
+
+@router.post("/tower/alerts/{alert}/acknowledge")
+def acknowledge(visit: Visiting, alert: Number, note: Annotated[str, Form()] = "") -> Response:
+    return visit.redirect(f"/tower/rooms/{_acknowledge(visit, alert, note)}", "Acknowledged.")
+
+
+@results.post("/tower/alerts/{alert}/acknowledge")
+def acknowledge_by_api(
+    visit: Visiting, alert: Number, note: Annotated[str, Body(embed=True)]
+) -> dict[str, str]:
+    """Acknowledges an alert, with a note of what was done."""
+    return {"key": _acknowledge(visit, alert, note)}
+
+
+@asynccontextmanager
+async def running(site: Site) -> AsyncIterator[None]:
+    with site.settings.feed or nullcontext() as service:
+        site.services["tower"] = service
+        yield
+
+
+FEATURE = Feature([router, results], Link(60, "Tower", "/tower", Role.REVIEWER), running)

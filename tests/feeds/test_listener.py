@@ -1,0 +1,165 @@
+"""The listener over real sockets on loopback, with python-hl7's client as the sender."""
+
+import random
+import re
+import resource
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import hl7
+import pytest
+from hl7.client import MLLPClient
+from hl7_text import message, result, vitals
+from hypothesis import given
+from hypothesis import strategies as st
+
+import periop
+from periop.feeds.mllp import Frames, framed
+from periop.feeds.service import Service
+
+HOST, ZONE = "127.0.0.1", "America/New_York"
+
+
+@pytest.fixture
+def service(tmp_path):
+    with Service(periop.Workspace(tmp_path / "fed"), timezone=ZONE) as running:
+        yield running
+
+
+def answer_to(client, content):
+    answer = hl7.parse(client.send_message(content).strip(b"\x0b\x1c\r"))
+    return answer["MSA.F1"], answer["MSA.F3"] if len(answer.segment("MSA")) > 3 else ""
+
+
+@given(st.lists(st.integers(0, 400), max_size=12))
+def test_frames_are_whole_however_the_bytes_are_cut(cuts):
+    sent = [vitals("08:00").encode(), b"MSH|^~\\&|a note with a \x0b in it"]
+    stream = b"\r\n\x0bMSH|^~\\&|cut short by a crash" + b"\n".join(map(framed, sent))
+    frames, edges = Frames(), [0, *sorted(cuts), len(stream)]
+    assert [each for a, b in zip(edges, edges[1:], strict=False) for each in frames.add(stream[a:b])] == sent  # noqa: RUF007
+
+
+def test_several_senders_reconnect_split_and_resend(service):
+    def sender(patient):
+        for minute in range(6):
+            content = framed(vitals(f"08:0{minute}", patient=patient).encode())
+            with socket.create_connection((HOST, service.port)) as dropped:
+                dropped.sendall(content[: 60 if minute % 2 else None])
+            with MLLPClient(HOST, service.port) as client:
+                client.socket.sendall(content[:90])
+                assert b"MSA|AA|" + content.split(b"|")[9] in client.send(content[90:])
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(sender, "abcd"))
+    assert len(service.workspace.table("measurements")) == 4 * 6 * 2
+
+
+def test_a_message_over_the_limit_is_refused_and_the_connection_goes_on(service):
+    with MLLPClient(HOST, service.port) as client:
+        client.socket.sendall(b"\x0b" + message("MDM^T02", "TXA|1", "OBX|1|TX|||" + "x" * 2**24).encode())
+        assert b"MSA|AR" in (answer := client.send(b"\x1c\r")) and b"16 MiB" in answer
+        assert answer_to(client, vitals("08:00"))[0] == "AA"
+
+
+def test_another_address_needs_a_list_of_senders_and_others_are_turned_away(tmp_path):
+    workspace = periop.Workspace(tmp_path / "fed")
+    for allowed in ([], ["0.0.0.0/0"]):
+        with pytest.raises(periop.InputError, match="--hl7-allow"):
+            Service(workspace, host="0.0.0.0", allowed=allowed)
+    with Service(workspace, allowed=["127.0.0.2"], timezone=ZONE) as service:
+        with MLLPClient(HOST, service.port) as client, suppress(ConnectionError):
+            assert client.send_message(vitals("08:00")) == b""
+        with pytest.raises(periop.InputError, match="Another listener"):
+            Service(workspace)
+    assert workspace.table("measurements").is_empty()
+
+
+def test_each_public_sample_is_stored_or_refused_with_a_true_reason(service, public_data):
+    answers = {}
+    with MLLPClient(HOST, service.port) as client:
+        for path in sorted(public_data("hl7v2").glob("*/*.hl7*")):
+            answers[path.name] = (*answer_to(client, path.read_bytes()), path.read_text("utf-8-sig"))
+    assert len(answers) == 33
+    for name, (code, reason, text) in answers.items():
+        kind = text.split("|")[8][:3]
+        if kind not in ("ADT", "SIU", "ORU", "MDM"):
+            assert code == "AR" and f'not "{kind}"' in reason, name
+        elif "||60~120|" in text:
+            assert code == "AE" and 'value "60~120" is not a number' in reason, name
+        elif "^application^pdf^" in text:
+            assert code == "AE" and "no plain text" in reason, name
+        else:
+            assert code == "AA", name
+    readings = service.workspace.table("measurements")
+    assert readings.filter(patient_id="555-44-4444").select("value", "unit").rows() == [(182, "mg/dl")]
+    assert sorted(readings.filter(patient_id="789567")["value"]) == [80, 100, 120]
+    assert len(readings.filter(patient_id="AB60001")) == 9
+    assert service.workspace.table("cultures")["organism"].to_list() == ["Salmonella"]
+    assert len(service.workspace.table("stays")) == 1
+
+
+@contextmanager
+def server(folder):
+    # It compacts far more often than usual, so that a kill can fall inside a compaction.
+    program = "import periop.feeds.service as s, periop.cli as c; s._COMPACT_AT_ENTRIES = 5; c.main()"
+    command = [sys.executable, "-c", program, "serve", "-w", folder, "--port", "0", "--hl7-port", "0", "--timezone", ZONE]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            yield process, next(int(found[1]) for line in process.stdout if (found := re.search(r"HL7 on .*:(\d+)", line)))
+        finally:
+            process.kill()
+
+
+def reading(patient, number):
+    return result("^count", number, time=f"20250610{number // 60:02}{number % 60:02}", patient=patient)
+
+
+def test_killed_at_random_moments_it_loses_and_doubles_nothing(tmp_path):
+    dice, acknowledged, in_flight = random.Random(1), dict.fromkeys("abc", 0), {}
+
+    def send(patient, port, started):
+        with suppress(OSError), MLLPClient(HOST, port) as client:
+            while acknowledged[patient] < 1400:
+                content = in_flight.setdefault(patient, reading(patient, acknowledged[patient]))
+                if b"MSA|AA" not in client.send_message(content):
+                    return
+                acknowledged[patient] += 1
+                del in_flight[patient]
+                started.set()
+
+    for _ in range(3):
+        with server(tmp_path / "fed") as (process, port), ThreadPoolExecutor(3) as pool:
+            started = threading.Event()
+            for patient in acknowledged:
+                pool.submit(send, patient, port, started)
+            assert started.wait(120)
+            time.sleep(dice.uniform(0.9, 2))
+            process.kill()
+        workspace = periop.Workspace(tmp_path / "fed")
+        workspace.check()
+        for patient, count in acknowledged.items():
+            stored = sorted(workspace.table("measurements").filter(patient_id=patient)["value"])
+            assert stored in (list(range(count)), list(range(count + 1)))
+    assert min(acknowledged.values()) > 3
+
+
+def test_with_a_full_disk_it_refuses_and_then_recovers(tmp_path):
+    with server(tmp_path / "fed") as (process, port), MLLPClient(HOST, port) as client:
+        assert answer_to(client, reading("a", 0))[0] == "AA"
+        _, most = resource.prlimit(process.pid, resource.RLIMIT_FSIZE)
+        # No file of this one process may grow any more.
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1, most))
+        refused = [reading("a", number) for number in (1, 2)]
+        for content in refused:
+            code, reason = answer_to(client, content)
+            assert code == "AR" and "disk is full" in reason
+        workspace = periop.Workspace(tmp_path / "fed")
+        assert workspace.table("measurements")["value"].to_list() == [0]
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (most, most))
+        assert [answer_to(client, content)[0] for content in refused] == ["AA", "AA"]
+    assert sorted(workspace.table("measurements")["value"]) == [0, 1, 2]
