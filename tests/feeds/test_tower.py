@@ -157,18 +157,21 @@ def test_a_risk_alert_waits_five_minutes_comes_once_and_is_counted(day, model):
 
 
 def test_missing_prophylaxis_and_a_redose_alert_by_the_audits_rules(day):
-    for minute in (1, 5):
+    day.look(0, audit=True)
+    assert day.tile().prophylaxis == "cannot assess"  # no dose of any kind has ever come
+    day.send(0, dose("cefazolin", "06:00", patient="8"), second=30)
+    for minute in (2, 6):
         day.look(minute, audit=True)
     assert (day.tile().prophylaxis, day.alerts()) == ("not given", [])
-    day.look(7, audit=True)
-    day.send(9, dose("cefazolin", "07:50"))
+    day.look(8, audit=True)
+    day.send(10, dose("cefazolin", "07:50"))
     # Cefazolin is redosed four hours after the last dose began, and the warning is 15 minutes.
-    for minute in (9, 210, 216, 225):
+    for minute in (10, 210, 216, 225):
         day.look(minute, audit=True)
     assert [alert.reason for alert in day.tile().alerts] == ["cefazolin is due at 11:50"]
     day.send(228, dose("cefazolin", "11:47"))
     day.look(228, audit=True)
-    assert day.alerts() == [("prophylaxis not given", "08:07", "08:09"), ("redose due", "11:36", "11:48")]
+    assert day.alerts() == [("prophylaxis not given", "08:08", "08:10"), ("redose due", "11:36", "11:48")]
 
 
 def test_a_restart_repeats_no_forecast_and_no_alert(day, model, set_clock):

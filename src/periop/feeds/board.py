@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from periop.feeds.service import Service
+from periop.feeds.service import AUDITED_WITHIN, Service
 from periop.feeds.tower import Operation, Theatre
 from periop.forecasts.knowledge import knowledge
 from periop.forecasts.measures import CURRENT, STALE, TOO_LITTLE
@@ -22,6 +22,8 @@ NOT_SCORED = "not scored"
 _VITALS = {"map": "MAP", "heart_rate": "HR", "spo2": "SpO₂", "etco2": "EtCO₂", "temperature": "Temp"}
 _MINUTE = timedelta(minutes=1)
 _SCORED_WITHIN, _TREND, _HISTORY = 3 * _MINUTE, 15 * _MINUTE, 60 * _MINUTE
+_FRESH_MINUTES = 6
+"""A cuff cycles every five minutes at the slowest. An older reading is stale."""
 _STEADY = 1.2
 """A risk is rising or falling once it has changed by more than this factor."""
 
@@ -114,7 +116,7 @@ def _readings(theatre: Theatre, operations: list[Operation], now: datetime) -> l
         vitals = {}
         for name, label in _VITALS.items():
             value, age = (column[at] for column in last[name])
-            fresh = bool(age <= signals[name].bridge)
+            fresh = bool(age <= _FRESH_MINUTES)
             vitals[name] = Vital(
                 label,
                 signals[name].unit,
@@ -189,7 +191,7 @@ def _tiles(service: Service, theatre: Theatre, shown: bool, now: datetime) -> li
         raised = _grouped(frame(connection, standing.order_by("id"), zone), "surgery_id")
     tiles = []
     for each, readings in zip(operations, _readings(theatre, operations, now), strict=True):
-        doses = theatre.prophylaxis.get(each.surgery_id) if now - theatre.audited <= _SCORED_WITHIN else None
+        doses = theatre.prophylaxis.get(each.surgery_id) if now - theatre.audited <= 2 * AUDITED_WITHIN else None
         risks = [
             _risk(theatre, n, scored.get((each.surgery_id, n), []), str(readings["data"]), now)
             for n in theatre.models

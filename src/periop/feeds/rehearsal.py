@@ -9,7 +9,7 @@ from periop.errors import InputError
 from periop.feeds.clock import ReplayClock
 from periop.feeds.programmes import LEAD
 from periop.feeds.replay import Pace, Played, play
-from periop.feeds.service import Service
+from periop.feeds.service import AUDITED_WITHIN, Service
 from periop.sources.mapping import Mapping
 from periop.store import feed
 from periop.workspace import Workspace
@@ -31,7 +31,7 @@ def next_morning(workspace: Workspace | None) -> datetime:
 def keep_up(service: Service, moment: datetime, behind: timedelta = _AHEAD) -> None:
     """Waits for the tower, so that a fast replay raises the alerts that a slow one would."""
     while not (
-        (theatre := service.tower.theatre) and moment - min(theatre.time, theatre.audited + _AHEAD) <= behind
+        (theatre := service.tower.theatre) and moment - min(theatre.time, theatre.audited + AUDITED_WITHIN) <= behind
     ):
         if service.failing - {"Compacting"}:
             raise RuntimeError("The tower failed during the replay. Its log says where.")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from datetime import timedelta
 from threading import Event, Thread
 from typing import Self
 
@@ -23,6 +24,9 @@ from periop.workspace import Workspace
 
 _GATHERING = 0.05
 """Seconds between the first of a burst of messages and the pass that scores them."""
+_BETWEEN_PASSES, _BETWEEN_AUDITS = 0.15, 3
+"""Seconds. A pass costs much the same for one room as for all, and the listener needs its turn."""
+AUDITED_WITHIN = timedelta(minutes=4)
 _COMPACT_AT_ENTRIES, _COMPACT_AT_SECONDS = 500, 600
 
 
@@ -75,12 +79,17 @@ class Service:
             self.failing.add(doing)
 
     def _watch(self) -> None:
+        scored = audited = 0.0
         while not self._stopping.is_set():
             if self.intake.arrived.wait(1):
-                time.sleep(_GATHERING)
+                time.sleep(max(_GATHERING, scored + _BETWEEN_PASSES - time.monotonic()))
             self.intake.arrived.clear()
             self._attempt("Scoring", self.tower.score)
-            self._attempt("Checking prophylaxis", self.tower.audit)
+            scored, theatre = time.monotonic(), self.tower.theatre
+            # Only a fast replay has minutes that pass more quickly than this.
+            if scored - audited > _BETWEEN_AUDITS or (theatre and theatre.time - theatre.audited >= AUDITED_WITHIN):
+                self._attempt("Checking prophylaxis", self.tower.audit)
+                audited = scored
 
     def _compact(self) -> None:
         store = self.workspace.store

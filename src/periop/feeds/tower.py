@@ -35,8 +35,9 @@ class Operation:
     procedure: str | None
     incision: datetime
     first_known: datetime
+    first_closed: datetime | None
     closed: datetime | None
-    """When its closure became known."""
+    """When its closure became known; and when the last word on it came, which is `periop predict`'s moment."""
     leads: bool
     """Several procedures in one visit share a tile and alerts, which are the first one's."""
 
@@ -55,9 +56,10 @@ class Theatre:
 
 def _operations(records: Records, now: datetime) -> list[Operation]:
     """Those of the last day that began at a known time."""
-    first = records[versions_of("surgeries")].group_by("surgery_id").agg(_first=pl.col("received_time").min())
     incision, precision = latest("incision_time"), pl.col("closure_time_precision")
     timed = precision.is_in(["exact", "hour"])
+    closed = pl.when(timed).then(pl.max_horizontal(latest("closure_time"), "received_time"))
+    first = records[versions_of("surgeries")].group_by("surgery_id").agg(_first=pl.min("received_time"), _closed=closed.min())
     rows = (
         records["surgeries"]
         .filter(pl.col("incision_time_precision").is_in(["exact", "hour"]), precision.is_null() | timed)
@@ -65,7 +67,8 @@ def _operations(records: Records, now: datetime) -> list[Operation]:
         .select(
             *("surgery_id", "patient_id", "room", "procedure", incision),
             first_known=pl.max_horizontal(incision, "_first"),
-            closed=pl.when(timed).then(pl.max_horizontal(latest("closure_time"), "received_time")),
+            first_closed=pl.when(timed).then("_closed"),
+            closed=closed,
             leads=pl.col("surgery_id") == pl.min("surgery_id").over("patient_id", "incision_time"),
         )
         .with_columns(pl.col(pl.Datetime).dt.convert_time_zone("UTC"))
@@ -91,7 +94,7 @@ class Tower:
         for each in operations:
             since = max(self._through, each.first_known - timedelta(microseconds=1))
             minute = each.incision + ((since - each.incision) // _MINUTE + 1) * _MINUTE
-            while minute <= now and (each.closed is None or minute < each.closed):
+            while minute <= now and (each.first_closed is None or minute < each.first_closed):
                 yield each.surgery_id, minute, tables.MINUTE
                 minute += _MINUTE
             if each.closed and each.closed <= now:
@@ -207,7 +210,7 @@ class Tower:
 
     def audit(self) -> None:
         """Once a minute, the audit's own rules on the operations of the last pass."""
-        if not (theatre := self.theatre) or theatre.time - self._audited < _MINUTE:
+        if not (theatre := self.theatre) or theatre.time.replace(second=0, microsecond=0) <= self._audited:
             return
         now, leading = theatre.time, {each.surgery_id for each in theatre.operations if each.leads}
         states = []

@@ -33,16 +33,16 @@ class File:
     sha256: str
 
 
-def verified(folder: Path, file: File, columns: list[str] | None = None) -> pl.DataFrame:
+def verified(folder: Path, file: File) -> pl.LazyFrame:
     path = folder / file.path
     content = path.read_bytes() if path.is_file() else b""
     # Parquet reads a changed byte as a changed value, so every read is checked.
     if hashlib.sha256(content).hexdigest() != file.sha256:
         raise InputError(f"{path} is missing or damaged. Restore the workspace from a backup.")
-    return pl.read_parquet(content, columns=columns)
+    return pl.scan_parquet(content)
 
 
 @lru_cache(4096)
 def patients_in(folder: Path, file: File) -> pl.Series:
     """Hashed, so that it is small and names nobody. A false match only costs a read."""
-    return verified(folder, file, ["patient_id"])["patient_id"].unique().hash()
+    return verified(folder, file).select(pl.col("patient_id").unique()).collect().to_series().hash()

@@ -151,8 +151,9 @@ class Snapshot:
             taught=self.taught,
         )
 
-    def parquet(self, file: File) -> pl.DataFrame:
-        return verified(self.folder, file)
+    def parquet(self, file: File, *wanted: pl.Expr) -> pl.DataFrame:
+        rows = verified(self.folder, file)
+        return (rows.filter(wanted) if wanted else rows).collect()
 
     def _whole(self, table: str, schema: pl.Schema) -> pl.DataFrame:
         return pl.concat(
@@ -214,8 +215,8 @@ class Snapshot:
     def lacks_zone(self, file: File) -> bool:
         return file.batch in self._zoneless
 
-    def in_zone(self, table: str, file: File) -> pl.DataFrame:
-        rows = self.parquet(file)
+    def in_zone(self, table: str, file: File, *wanted: pl.Expr) -> pl.DataFrame:
+        rows = self.parquet(file, *wanted)
         for name in STORED[table].times if self.lacks_zone(file) else ():
             precision = pl.col(precision_of(name))
             parsed = rows.select(
@@ -235,7 +236,7 @@ class Snapshot:
             return [self.in_zone(table, file) for file in files]
         wanted = pl.Series(list(patients), dtype=pl.String)
         return [
-            self.in_zone(table, file).filter(pl.col("patient_id").is_in(wanted.implode()))
+            self.in_zone(table, file, pl.col("patient_id").is_in(wanted.implode()))
             for file in files
             if patients_in(self.folder, file).is_in(wanted.hash().implode()).any()
         ]

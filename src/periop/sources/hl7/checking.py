@@ -1,5 +1,6 @@
 """Many messages' statements through the same checks as a file's rows, one table at a time."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,10 +13,12 @@ from periop.records import TABLES
 from periop.records.checks import Checker
 from periop.records.conventions import Conventions
 from periop.records.problems import LINE, SET_ASIDE
-from periop.records.schema import UNREAD, precision_of
+from periop.records.schema import UNREAD, Column, precision_of
 from periop.records.updates import ORDER, SENT, WITHDRAWN, sent_mark
 from periop.sources.hl7.statements import Statement
 from periop.sources.mapping import Mapping
+
+_UTC, _PLAIN = re.compile(r"20[-\d]{8}T[\d:.]+Z"), re.compile(r"-?[0-9]{1,12}(?:\.[0-9]{1,2})?")
 
 Received = tuple[datetime, Sequence[Statement]]
 """One message: when it came, and what it said."""
@@ -54,6 +57,15 @@ def _mark(statement: Statement) -> str:
     return WITHDRAWN if statement.withdrawn else sent_mark([*statement.row, *times])
 
 
+def _column(column: Column, cells: list[str | None]) -> pl.Series:
+    """Typed where every cell is plain, as in a Parquet file. The checks read that several times faster."""
+    if column.kind == "time" and all(cell and _UTC.fullmatch(cell) for cell in cells):
+        return pl.Series(column.name, [datetime.fromisoformat(str(cell)) for cell in cells], pl.Datetime("us", "UTC"))
+    if column.kind == "number" and all(cell and _PLAIN.fullmatch(cell) for cell in cells):
+        return pl.Series(column.name, [float(str(cell)) for cell in cells], pl.Float64)
+    return pl.Series(column.name, cells, pl.String)
+
+
 def _check(
     name: str, said: list[tuple[int, datetime, Statement]], mapping: Mapping, zone: str, into: Updates
 ) -> None:
@@ -61,7 +73,8 @@ def _check(
     sent = {column for _, _, each in said for column in each.row} | {
         c.name for c in table.columns if c.required
     }
-    columns = [pl.Series(column, [each.row.get(column) for _, _, each in said], pl.String) for column in sent]
+    written = {column: [each.row.get(column) for _, _, each in said] for column in sent}
+    columns = [_column(table[name], cells) for name, cells in written.items() if table[name].required or any(cells)]
     batch = pl.DataFrame([*columns, pl.Series(LINE, range(len(said)), pl.UInt32)])
     conventions = Conventions(table, "the message", lambda: [batch], {}, "dmy", mapping.decimal or ".")
     try:

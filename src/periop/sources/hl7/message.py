@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from hashlib import blake2b
 from typing import Any
 
@@ -64,11 +64,13 @@ def _item(node: Any, index: int) -> Any:
 class Segment:
     def __init__(self, fields: Any, message: "Message") -> None:
         self._fields, self._message = fields, message
+        self._read: dict[tuple[int, int, int, int], str] = {}
         self.name: str = self.get(0)
 
     def get(self, field: int, component: int = 1, subcomponent: int = 1, repeat: int = 0) -> str:
-        value = _item(_item(_item(_item(self._fields, field), repeat), component - 1), subcomponent - 1)
-        return self._message.unescaped(value.strip())
+        if (where := (field, repeat, component - 1, subcomponent - 1)) not in self._read:
+            self._read[where] = self._message.unescaped(reduce(_item, where, self._fields).strip())
+        return self._read[where]
 
     def repeats(self, field: int) -> range:
         held = _item(self._fields, field)

@@ -33,6 +33,8 @@ def _event(about: About, segment: Segment, words: list[str]) -> str | None:
 def _observed(about: About, segment: Segment) -> Row:
     """The columns of `surgeries` that an OBX segment gives."""
     site, scheduling = about.site, about.message.kind == "SIU"
+    if segment.get(2) == "NM" and not (scheduling or site.observations):
+        return {}
     for column, words in ((INCISION, site.incision), (CLOSURE, site.closure)):
         if time := _event(about, segment, words):
             withdrawn = segment.get(11) in ("D", "W")

@@ -1,0 +1,138 @@
+"""Live scoring: 48 rooms at 60 times real time, while a reviewer uses the queue and an import runs."""
+
+import itertools
+import os
+import sqlite3
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
+
+import httpx
+import polars as pl
+from hl7.client import MLLPClient
+
+from benchmarks.harness import Row
+from benchmarks.serving import PERIOP, Server, replay_server
+from periop import Workspace
+from periop.demo import Hospital
+from periop.feeds import programmes
+from periop.feeds.rehearsal import next_morning
+from periop.feeds.replay import Pace, play
+from periop.feeds.showing import simulated_model
+from periop.forecasts import score
+
+ROOMS, SPEED, MINUTES, OPERATIONS = 48, 60, 25, 5000
+
+
+def _review(server: Server, token: str, done: Event) -> None:
+    with httpx.Client(base_url=server.url, headers={"Authorization": f"Bearer {token}"}, timeout=300) as client:
+        while True:
+            for path in ("/api/queue", "/api/tower"):
+                client.get(path).raise_for_status()
+            if done.wait(2):
+                return
+
+
+def _watch(workspace: Workspace, done: Event) -> list[tuple[str, int, float]]:
+    """Each stored forecast's operation and moment, and when another process could first read it."""
+    seen, last = [], 0
+    with closing(sqlite3.connect(workspace.folder / "periop.sqlite")) as database:
+        while not done.wait(0.02):
+            rows = database.execute("SELECT rowid, surgery_id, time FROM tower_forecasts WHERE rowid > ?", [last])
+            for last, surgery_id, moment in rows.fetchall():  # noqa: B007, B020
+                seen.append((surgery_id, moment, time.monotonic()))
+    return seen
+
+
+def _send(server: Server, messages: list[tuple[datetime, bytes]]) -> tuple[pl.DataFrame, float]:
+    """Over one connection that waits for each answer. Also, how late the last message went."""
+    sent, began = [], time.monotonic()
+    with MLLPClient("127.0.0.1", server.hl7_port) as client:
+        for minute, (moment, together) in enumerate(itertools.groupby(messages, lambda m: m[0].replace(second=0, microsecond=0))):
+            contents = [content for _, content in together]
+            for place, content in enumerate(contents):
+                due = began + (minute + place / len(contents)) * 60 / SPEED
+                time.sleep(max(0.0, due - time.monotonic()))
+                assert b"MSA|AA" in client.send_message(content)
+                if b"|^Heart rate|" in content:
+                    sent.append((content.split(b"PID|||")[1].split(b"\r")[0].decode(), moment, due))
+    return pl.DataFrame(sent, ["patient_id", "time", "due"], orient="row"), time.monotonic() - due
+
+
+def _delays(workspace: Workspace, sent: pl.DataFrame, seen: list[tuple[str, int, float]]) -> pl.Series:
+    """From when each monitor message of an open operation was due, to the first forecast that knew of it."""
+    readings = workspace.table("measurements").filter(name="Heart rate").select("patient_id", "time", "received_time")
+    open_then = (pl.col("time") > pl.col("incision_time")) & (pl.col("time") < pl.col("closure_time")).fill_null(True)
+    rows = (
+        sent.join(readings, on=["patient_id", "time"])
+        .join(workspace.table("surgeries").drop("received_time"), on="patient_id")
+        .filter(open_then)
+        .select("surgery_id", "due", moment=pl.col("received_time").dt.epoch("us"))
+    )
+    stored = pl.DataFrame(seen, ["surgery_id", "moment", "read"], orient="row").sort("moment")
+    rows = rows.sort("moment").join_asof(stored, on="moment", by="surgery_id", strategy="forward", check_sortedness=False)
+    return (rows["read"] - rows["due"]).fill_null(float("inf"))
+
+
+def measure() -> list[Row]:
+    start = next_morning(None)
+    timed, end = start + timedelta(minutes=20), start + timedelta(minutes=20 + MINUTES)
+    parts = programmes.simulated(ROOMS, start, end, turnover=timedelta(minutes=1))
+    messages = list(itertools.takewhile(lambda message: message[0] < end, programmes.in_order(parts)))
+    with TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
+        workspace, done, warm = Workspace(Path(folder) / "workspace"), Event(), Event()
+        Hospital(OPERATIONS, notes=False).write(f"{folder}/extract", "parquet")
+        Hospital(OPERATIONS, seed=1, notes=False).write(f"{folder}/nightly")
+        workspace.load(f"{folder}/extract")
+        number = workspace.add_tower_model(simulated_model(300))
+        workspace.show_tower_risks(True)
+        workspace.users.add("reviewer", "reviewer", "a long benchmark phrase")
+        token = workspace.credentials.new_token("reviewer")
+        with replay_server(workspace) as server:
+            play([each for each in messages if each[0] < timed], ("127.0.0.1", server.hl7_port), Pace(0))
+            while workspace.live_forecasts().filter(pl.col("time").dt.epoch("s") >= timed.timestamp() - 60).is_empty():
+                time.sleep(0.2)
+            warm.set()
+            _review(server, token, warm)
+            reviewing, watching = pool.submit(_review, server, token, done), pool.submit(_watch, workspace, done)
+            nightly = [*PERIOP, "import", f"{folder}/nightly", "-w", workspace.folder]
+            try:
+                with subprocess.Popen(nightly, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as importing:
+                    live = [each for each in messages if each[0] >= timed]
+                    sent, behind = _send(server, live)
+                    load = os.getloadavg()[0]
+                    time.sleep(2)
+            finally:
+                done.set()
+            assert importing.returncode == 0
+            reviewing.result()
+        delays, stored = _delays(workspace, sent, watching.result()), workspace.live_forecasts()
+        asked, forecast = stored.select("surgery_id", "time"), workspace.tower_forecast(number)
+        batch = pl.concat(
+            workspace.each_shard(lambda r: score(forecast, r, asked.join(r["surgeries"], on="surgery_id", how="semi"), reasons=False), "Checking")
+        )
+    both = stored.join(batch.unique(["surgery_id", "time"]), on=["surgery_id", "time"])
+    apart = (both["risk"] - both["risk_right"]).abs().max()
+    assert len(both) == len(stored) and apart < 1e-9
+    slow = delays.quantile(0.95, "higher")
+    return [
+        Row(
+            "speed",
+            f"Live scoring of {ROOMS} rooms at {SPEED} times real time, during an import and a review",
+            f"message to risk: median {delays.median():.2f} s, 95th percentile {slow:.2f} s",
+            "real time",
+            f"{behind:.2f} s behind at the end",
+            "keeps up; under 1 s at the 95th percentile",
+            bool(slow < 1 and behind < 1),
+            f"Simulated patients. {len(live):,} messages in {MINUTES} s (monitors, drugs, results and turnover) from "
+            "python-hl7's client, on one connection that waits for each acknowledgement. Timed from when a "
+            "monitor's message was due until another process read a forecast, with reasons, that knew of it. "
+            f"One logistic model; {OPERATIONS:,} operations stored, and as many imported. All {len(stored):,} "
+            f"forecasts equalled the batch ones to {max(apart, 1e-16):.0e}. Load average {load:.1f}.",
+        )
+    ]
