@@ -32,7 +32,7 @@ def measure() -> list[Row]:
                 return day < DAYS
 
             messages = programmes.in_order(programmes.simulated(ROOMS, start, start + timedelta(days=DAYS)))
-            played = play(messages, ("127.0.0.1", server.hl7_port), Pace(0), sent)
+            played = play(messages, ("127.0.0.1", server.hl7_port), Pace(0, stride=timedelta(hours=1)), sent)
         with workspace.snapshot() as snapshot:
             files, rows = len(snapshot.files), sum(snapshot.counts.values())
         forecasts = len(workspace.live_forecasts())

@@ -30,7 +30,9 @@ ROOMS, SPEED, MINUTES, OPERATIONS = 48, 60, 25, 5000
 
 
 def _review(server: Server, token: str, done: Event) -> None:
-    with httpx.Client(base_url=server.url, headers={"Authorization": f"Bearer {token}"}, timeout=300) as client:
+    with httpx.Client(
+        base_url=server.url, headers={"Authorization": f"Bearer {token}"}, timeout=300
+    ) as client:
         while True:
             for path in ("/api/queue", "/api/tower"):
                 client.get(path).raise_for_status()
@@ -43,8 +45,10 @@ def _watch(workspace: Workspace, done: Event) -> list[tuple[str, int, float]]:
     seen, last = [], 0
     with closing(sqlite3.connect(workspace.folder / "periop.sqlite")) as database:
         while not done.wait(0.02):
-            rows = database.execute("SELECT rowid, surgery_id, time FROM tower_forecasts WHERE rowid > ?", [last])
-            for last, surgery_id, moment in rows.fetchall():  # noqa: B007, B020
+            rows = database.execute(
+                "SELECT rowid, surgery_id, time FROM tower_forecasts WHERE rowid > ?", [last]
+            )
+            for last, surgery_id, moment in rows.fetchall():  # noqa: B007
                 seen.append((surgery_id, moment, time.monotonic()))
     return seen
 
@@ -53,7 +57,9 @@ def _send(server: Server, messages: list[tuple[datetime, bytes]]) -> tuple[pl.Da
     """Over one connection that waits for each answer. Also, how late the last message went."""
     sent, began = [], time.monotonic()
     with MLLPClient("127.0.0.1", server.hl7_port) as client:
-        for minute, (moment, together) in enumerate(itertools.groupby(messages, lambda m: m[0].replace(second=0, microsecond=0))):
+        for minute, (moment, together) in enumerate(
+            itertools.groupby(messages, lambda m: m[0].replace(second=0, microsecond=0))
+        ):
             contents = [content for _, content in together]
             for place, content in enumerate(contents):
                 due = began + (minute + place / len(contents)) * 60 / SPEED
@@ -66,8 +72,14 @@ def _send(server: Server, messages: list[tuple[datetime, bytes]]) -> tuple[pl.Da
 
 def _delays(workspace: Workspace, sent: pl.DataFrame, seen: list[tuple[str, int, float]]) -> pl.Series:
     """From when each monitor message of an open operation was due, to the first forecast that knew of it."""
-    readings = workspace.table("measurements").filter(name="Heart rate").select("patient_id", "time", "received_time")
-    open_then = (pl.col("time") > pl.col("incision_time")) & (pl.col("time") < pl.col("closure_time")).fill_null(True)
+    readings = (
+        workspace.table("measurements")
+        .filter(name="Heart rate")
+        .select("patient_id", "time", "received_time")
+    )
+    open_then = (pl.col("time") > pl.col("incision_time")) & (
+        pl.col("time") < pl.col("closure_time")
+    ).fill_null(True)
     rows = (
         sent.join(readings, on=["patient_id", "time"])
         .join(workspace.table("surgeries").drop("received_time"), on="patient_id")
@@ -75,7 +87,9 @@ def _delays(workspace: Workspace, sent: pl.DataFrame, seen: list[tuple[str, int,
         .select("surgery_id", "due", moment=pl.col("received_time").dt.epoch("us"))
     )
     stored = pl.DataFrame(seen, ["surgery_id", "moment", "read"], orient="row").sort("moment")
-    rows = rows.sort("moment").join_asof(stored, on="moment", by="surgery_id", strategy="forward", check_sortedness=False)
+    rows = rows.sort("moment").join_asof(
+        stored, on="moment", by="surgery_id", strategy="forward", check_sortedness=False
+    )
     return (rows["read"] - rows["due"]).fill_null(float("inf"))
 
 
@@ -95,14 +109,23 @@ def measure() -> list[Row]:
         token = workspace.credentials.new_token("reviewer")
         with replay_server(workspace) as server:
             play([each for each in messages if each[0] < timed], ("127.0.0.1", server.hl7_port), Pace(0))
-            while workspace.live_forecasts().filter(pl.col("time").dt.epoch("s") >= timed.timestamp() - 60).is_empty():
+            while (
+                workspace.live_forecasts()
+                .filter(pl.col("time").dt.epoch("s") >= timed.timestamp() - 60)
+                .is_empty()
+            ):
                 time.sleep(0.2)
             warm.set()
             _review(server, token, warm)
-            reviewing, watching = pool.submit(_review, server, token, done), pool.submit(_watch, workspace, done)
+            reviewing, watching = (
+                pool.submit(_review, server, token, done),
+                pool.submit(_watch, workspace, done),
+            )
             nightly = [*PERIOP, "import", f"{folder}/nightly", "-w", workspace.folder]
             try:
-                with subprocess.Popen(nightly, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as importing:
+                with subprocess.Popen(
+                    nightly, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+                ) as importing:
                     live = [each for each in messages if each[0] >= timed]
                     sent, behind = _send(server, live)
                     load = os.getloadavg()[0]
@@ -114,7 +137,12 @@ def measure() -> list[Row]:
         delays, stored = _delays(workspace, sent, watching.result()), workspace.live_forecasts()
         asked, forecast = stored.select("surgery_id", "time"), workspace.tower_forecast(number)
         batch = pl.concat(
-            workspace.each_shard(lambda r: score(forecast, r, asked.join(r["surgeries"], on="surgery_id", how="semi"), reasons=False), "Checking")
+            workspace.each_shard(
+                lambda r: score(
+                    forecast, r, asked.join(r["surgeries"], on="surgery_id", how="semi"), reasons=False
+                ),
+                "Checking",
+            )
         )
     both = stored.join(batch.unique(["surgery_id", "time"]), on=["surgery_id", "time"])
     apart = (both["risk"] - both["risk_right"]).abs().max()
@@ -129,10 +157,12 @@ def measure() -> list[Row]:
             f"{behind:.2f} s behind at the end",
             "keeps up; under 1 s at the 95th percentile",
             bool(slow < 1 and behind < 1),
-            f"Simulated patients. {len(live):,} messages in {MINUTES} s (monitors, drugs, results and turnover) from "
+            f"Simulated patients. {len(live):,} messages in {MINUTES} s "
+            "(monitors, drugs, results and turnover) from "
             "python-hl7's client, on one connection that waits for each acknowledgement. Timed from when a "
             "monitor's message was due until another process read a forecast, with reasons, that knew of it. "
-            f"One logistic model; {OPERATIONS:,} operations stored, and as many imported. All {len(stored):,} "
+            f"One logistic model; {OPERATIONS:,} operations stored, and as many imported. "
+            f"All {len(stored):,} "
             f"forecasts equalled the batch ones to {max(apart, 1e-16):.0e}. Load average {load:.1f}.",
         )
     ]

@@ -107,10 +107,28 @@ def test_each_public_sample_is_stored_or_refused_with_a_true_reason(service, pub
 def server(folder):
     # It compacts far more often than usual, so that a kill can fall inside a compaction.
     program = "import periop.feeds.service as s, periop.cli as c; s._COMPACT_AT_ENTRIES = 5; c.main()"
-    command = [sys.executable, "-c", program, "serve", "-w", folder, "--port", "0", "--hl7-port", "0", "--timezone", ZONE]
+    command = [
+        sys.executable,
+        "-c",
+        program,
+        "serve",
+        "-w",
+        folder,
+        "--port",
+        "0",
+        "--hl7-port",
+        "0",
+        "--timezone",
+        ZONE,
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:
-            yield process, next(int(found[1]) for line in process.stdout if (found := re.search(r"HL7 on .*:(\d+)", line)))
+            yield (
+                process,
+                next(
+                    int(found[1]) for line in process.stdout if (found := re.search(r"HL7 on .*:(\d+)", line))
+                ),
+            )
         finally:
             process.kill()
 

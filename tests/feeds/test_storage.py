@@ -21,7 +21,12 @@ def test_undoing_an_import_beneath_the_feed_loses_no_feed_row(
 ):
     feed = new_feed(workspace=workspace(surgeries=LOG))
     feed.accept(result("^sodium", 140))
-    labs = "patient_id | time | name | value\n7 | 08:00 | lactate | 1\n7 | 08:00 | potassium | 9\n8 | 08:00 | lactate | 5"
+    labs = """
+        patient_id | time  | name      | value
+        7          | 08:00 | lactate   | 1
+        7          | 08:00 | potassium | 9
+        8          | 08:00 | lactate   | 5
+    """
     feed.workspace.load(extract(surgeries=LOG.replace("| 2", "| 4"), measurements=labs))
     # The first repeats an imported row exactly, so it added nothing when it came.
     for each in (
@@ -120,6 +125,12 @@ def test_an_erased_patient_leaves_no_trace_and_their_messages_are_dropped(feed):
         stored = "".join(held.parquet(file).write_json() for file in held.files).encode()
     stored += b"".join(path.read_bytes() for path in feed.workspace.folder.glob("periop.sqlite*"))
     assert not any(name.encode() in stored for name in names)
+
+
+def test_erasing_a_short_id_keeps_other_patients_refused_messages(feed):
+    feed.send(vitals("08:00", patient="610"), message("VXU^V04", patient="8"), "junk|610^^^MR")
+    feed.workspace.erase("610")  # which is also inside every time on 10 June
+    assert feed.workspace.feed_messages()["patient_id"].to_list() == ["8"]
 
 
 def test_the_feed_works_on_postgresql(new_feed, workspace, postgres):

@@ -68,16 +68,24 @@ def test_live_and_batch_forecasts_agree_whatever_comes_late_or_is_corrected(day,
         3: [event("Incision", "08:01", "S2", patient="8")],
         4: [message("ADT^A08", pid="||19400101|F", sent="08:04")],
         6: [vitals("08:05:30", 50), dose("phenylephrine", "08:02", "100", "mcg")],
-        8: [vitals("08:03:00", 45, sent="08:08"), booking("S1", "4", "OBX|1|ST|^ASA||3", event="S14", sent="08:08")],
+        8: [
+            vitals("08:03:00", 45, sent="08:08"),
+            booking("S1", "4", "OBX|1|ST|^ASA||3", event="S14", sent="08:08"),
+        ],
         9: [dose("phenylephrine", "08:02", "", "", end="08:04"), vitals("08:07:30", 52, patient="temp")],
         11: [merge("temp", "7"), event("Incision", "07:55", sent="08:11")],
         13: [vitals("08:05:30", 50).replace("|R", "|D"), message("ADT^A08", pid="||19900101", sent="08:13")],
         15: [event("Closure", "08:13", sent="08:15")],
-        17: [event("Closure", "08:14", sent="08:17"), booking("S2", "5", "OBX|1|ST|^ASA||3", patient="8", sent="08:17")],
+        17: [
+            event("Closure", "08:14", sent="08:17"),
+            booking("S2", "5", "OBX|1|ST|^ASA||3", patient="8", sent="08:17"),
+        ],
     }
     for minute in range(1, 19):
         time = clock_time(minute)
-        day.send(minute, vitals(time, 75 - minute % 5), vitals(time, 66, patient="8"), *surprises.get(minute, ()))
+        day.send(
+            minute, vitals(time, 75 - minute % 5), vitals(time, 66, patient="8"), *surprises.get(minute, ())
+        )
         if minute in surprises or minute % 4 == 1:
             day.look(minute)
         if minute in (8, 12):
@@ -150,7 +158,9 @@ def test_a_risk_alert_waits_five_minutes_comes_once_and_is_counted(day, model):
     day.monitor(range(40, 60), 48)  # after twenty minutes of silence from the monitor
     day.look(60)
     assert day.alerts() == [("risk", raised, None)]
-    assert workspace.alert_rates().filter(kind="risk").select("alerts", "hours", "per_hour").rows() == [(1, 1, 1)]
+    assert workspace.alert_rates().filter(kind="risk").select("alerts", "hours", "per_hour").rows() == [
+        (1, 1, 1)
+    ]
     day.send(61, event("Closure", "09:01"))
     day.look(61)
     assert day.alerts() == [("risk", raised, "09:01")]

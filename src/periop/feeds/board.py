@@ -191,7 +191,9 @@ def _tiles(service: Service, theatre: Theatre, shown: bool, now: datetime) -> li
         raised = _grouped(frame(connection, standing.order_by("id"), zone), "surgery_id")
     tiles = []
     for each, readings in zip(operations, _readings(theatre, operations, now), strict=True):
-        doses = theatre.prophylaxis.get(each.surgery_id) if now - theatre.audited <= 2 * AUDITED_WITHIN else None
+        doses = (
+            theatre.prophylaxis.get(each.surgery_id) if now - theatre.audited <= 2 * AUDITED_WITHIN else None
+        )
         risks = [
             _risk(theatre, n, scored.get((each.surgery_id, n), []), str(readings["data"]), now)
             for n in theatre.models

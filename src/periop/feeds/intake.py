@@ -73,8 +73,9 @@ class Intake:
         self._storing = Lock()
         self.arrived = Event()
         self.answers: Counter[str] = Counter()
+        self.first: datetime | None = None
         self.last: datetime | None = None
-        """When a message last came."""
+        """When the first and the latest message came."""
         self.failing = False
         self.read_settings(Snapshot.read(workspace.store))
 
@@ -102,6 +103,7 @@ class Intake:
             around = _Surroundings(self._workspace, connection, self._zone)
             read = interpret(contents, self._mapping, around, self.clock.next, self._admit)
             _store(connection, read)
+            self.first = self.first or next((o.received for o in read.outcomes if o.digest), None)
         self.failing = False
         self.arrived.set()
         return [outcome.answer for outcome in read.outcomes]

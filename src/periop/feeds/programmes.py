@@ -75,7 +75,9 @@ def _invented(seed: int, count: int) -> Iterator[dict[str, pl.DataFrame]]:
         workspace.load(f"{folder}/extract")
         with workspace.snapshot() as snapshot:
             records = snapshot.records(0)
-            followed = pl.col("closure_time").dt.convert_time_zone("UTC") < records.context.as_of - timedelta(days=31)
+            followed = pl.col("closure_time").dt.convert_time_zone("UTC") < records.context.as_of - timedelta(
+                days=31
+            )
             single = records["surgeries"].filter(
                 pl.col("patient_id").is_unique(),
                 followed,

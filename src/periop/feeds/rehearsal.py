@@ -31,7 +31,8 @@ def next_morning(workspace: Workspace | None) -> datetime:
 def keep_up(service: Service, moment: datetime, behind: timedelta = _AHEAD) -> None:
     """Waits for the tower, so that a fast replay raises the alerts that a slow one would."""
     while not (
-        (theatre := service.tower.theatre) and moment - min(theatre.time, theatre.audited + AUDITED_WITHIN) <= behind
+        (theatre := service.tower.theatre)
+        and moment - min(theatre.time, theatre.audited + AUDITED_WITHIN) <= behind
     ):
         if service.failing - {"Compacting"}:
             raise RuntimeError("The tower failed during the replay. Its log says where.")

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from periop.errors import InputError
 from periop.feeds.clock import DAWN
@@ -22,6 +22,8 @@ class Pace:
 
     speed: float
     sleep: Callable[[float], object] = time.sleep
+    stride: timedelta = timedelta(minutes=4)
+    """The most time in theatre that is sent in one go, so that the tower sees it pass."""
     _last: tuple[float, float] | None = None
 
     def delay(self, moment: datetime, idle: bool) -> float:
@@ -67,19 +69,21 @@ def play(
     sent: Callable[[datetime, Played], bool] = lambda *_: True,
 ) -> Played:
     """Messages that are due go together. `sent` is told how far they reach, and says whether to go on."""
-    played, frames, in_theatre, last = Played(), Frames(), 0, DAWN
+    played, frames, in_theatre, first, last = Played(), Frames(), 0, DAWN, DAWN
     held: list[bytes] = []
     try:
         with socket.create_connection(address, _PATIENCE) as connection:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             for moment, content in messages:
                 due = time.monotonic() + pace.delay(moment, idle=in_theatre <= 0)
-                if held and (due > time.monotonic() + _SOON or len(held) >= _AT_ONCE):
+                later = due > time.monotonic() + _SOON or (in_theatre > 0 and moment - first > pace.stride)
+                if held and (later or len(held) >= _AT_ONCE):
                     _exchange(connection, frames, held, played)
                     if not sent(last, played):
                         return played
                     held = []
                 if not held:
+                    first = moment
                     pace.sleep(max(0.0, due - time.monotonic()))
                 held, last = [*held, content], moment
                 in_theatre += (b"|DTM|incision|" in content) - (b"|DTM|closure|" in content)

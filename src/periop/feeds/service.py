@@ -87,7 +87,9 @@ class Service:
             self._attempt("Scoring", self.tower.score)
             scored, theatre = time.monotonic(), self.tower.theatre
             # Only a fast replay has minutes that pass more quickly than this.
-            if scored - audited > _BETWEEN_AUDITS or (theatre and theatre.time - theatre.audited >= AUDITED_WITHIN):
+            if scored - audited > _BETWEEN_AUDITS or (
+                theatre and theatre.time - theatre.audited >= AUDITED_WITHIN
+            ):
                 self._attempt("Checking prophylaxis", self.tower.audit)
                 audited = scored
 

@@ -37,7 +37,7 @@ class Operation:
     first_known: datetime
     first_closed: datetime | None
     closed: datetime | None
-    """When its closure became known; and when the last word on it came, which is `periop predict`'s moment."""
+    """When its closure became known; and when the last word on it came, as `periop predict` takes it."""
     leads: bool
     """Several procedures in one visit share a tile and alerts, which are the first one's."""
 
@@ -54,12 +54,16 @@ class Theatre:
     audited: datetime
 
 
-def _operations(records: Records, now: datetime) -> list[Operation]:
-    """Those of the last day that began at a known time."""
+def _operations(records: Records, since: datetime) -> list[Operation]:
+    """Those that began at a known time after `since`."""
     incision, precision = latest("incision_time"), pl.col("closure_time_precision")
     timed = precision.is_in(["exact", "hour"])
     closed = pl.when(timed).then(pl.max_horizontal(latest("closure_time"), "received_time"))
-    first = records[versions_of("surgeries")].group_by("surgery_id").agg(_first=pl.min("received_time"), _closed=closed.min())
+    first = (
+        records[versions_of("surgeries")]
+        .group_by("surgery_id")
+        .agg(_first=pl.min("received_time"), _closed=closed.min())
+    )
     rows = (
         records["surgeries"]
         .filter(pl.col("incision_time_precision").is_in(["exact", "hour"]), precision.is_null() | timed)
@@ -72,7 +76,7 @@ def _operations(records: Records, now: datetime) -> list[Operation]:
             leads=pl.col("surgery_id") == pl.min("surgery_id").over("patient_id", "incision_time"),
         )
         .with_columns(pl.col(pl.Datetime).dt.convert_time_zone("UTC"))
-        .filter(pl.col("incision_time") > now - LONGEST_OPEN)
+        .filter(pl.col("incision_time") > since)
     )
     return [Operation(*row) for row in rows.iter_rows()]
 
@@ -94,13 +98,13 @@ class Tower:
         for each in operations:
             since = max(self._through, each.first_known - timedelta(microseconds=1))
             minute = each.incision + ((since - each.incision) // _MINUTE + 1) * _MINUTE
-            while minute <= now and (each.first_closed is None or minute < each.first_closed):
+            while minute <= now and minute < (each.first_closed or each.incision + LONGEST_OPEN):
                 yield each.surgery_id, minute, tables.MINUTE
                 minute += _MINUTE
             if each.closed and each.closed <= now:
                 if each.closed > self._through:
                     yield each.surgery_id, each.closed, tables.CLOSURE
-            elif each.patient_id in news and each.first_known <= now:
+            elif each.patient_id in news and each.first_known <= now < each.incision + LONGEST_OPEN:
                 yield each.surgery_id, now, tables.MESSAGE
 
     def _read_settings(self) -> bool:
@@ -175,14 +179,16 @@ class Tower:
     def score(self) -> None:
         """Takes in what has arrived, and stores a forecast for it and for every minute that has passed."""
         now = self._intake.watermark()
+        # A replay's clock leaps, over whole operations at times. Its first leap is over nothing.
+        since = max(self._through, self._intake.first or now) - LONGEST_OPEN
         with self._workspace.snapshot() as snapshot:
             self._intake.read_settings(snapshot)
-            news = self.watched.refresh(snapshot, now - LONGEST_OPEN, now + LONGEST_OPEN)
+            news = self.watched.refresh(snapshot, since, now + LONGEST_OPEN)
             records = self.watched.records(snapshot)
-        shown, operations = self._read_settings(), _operations(records, now)
+        shown, operations = self._read_settings(), _operations(records, since)
         moments = pl.DataFrame(list(self._moments(operations, news, now)), _MOMENTS, orient="row")
         forecasts = self._forecasts(records, moments, shown)
-        unfinished = [each for each in operations if each.closed is None or each.closed > now]
+        unfinished = [each for each in operations if (each.closed or each.incision + LONGEST_OPEN) > now]
         going_on = [each for each in unfinished if each.first_known <= now]
         names = {each.surgery_id for each in going_on}
         if len(moments) or names != self._going_on:

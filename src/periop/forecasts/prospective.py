@@ -106,7 +106,7 @@ def _calibration(judged: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 
 def _risks_shifted(rows: pl.DataFrame, month: str) -> bool | None:
-    """Whether a month's risks differ from all before it, surely (Kolmogorov-Smirnov) and by enough to matter."""
+    """Whether a month's risks differ from all before it, both surely and by enough to matter."""
     known, its = rows.drop_nulls("mean_risk"), c("last").dt.strftime("%Y-%m")
     now, before = known.filter(its == month)["mean_risk"], known.filter(its < month)["mean_risk"]
     if min(len(now), len(before)) < _LEAST_COMPARED:

@@ -85,7 +85,8 @@ def _section(found: Validation) -> Section:
     if min(raised["events"], counts[JUDGED] - raised["events"]) < LEAST_EVENTS:
         blocks.append(
             Notice(
-                f"Fewer than {LEAST_EVENTS} operations with the event, or without it, have been judged. That is too few to say how well the model does."
+                f"Fewer than {LEAST_EVENTS} operations with the event, or without it, have been judged. "
+                "That is too few to say how well the model does."
             )
         )
     blocks.append(Listing("What became of each operation", found.attrition))
@@ -113,7 +114,8 @@ def _section(found: Validation) -> Section:
                     "slope",
                     AUROC="auroc",
                 ),
-                "A ratio and a slope of 1 are right. A mean of many minutes is less extreme than each, which raises its slope.",
+                "A ratio and a slope of 1 are right. "
+                "A mean of many minutes is less extreme than each, which raises its slope.",
             ),
         ]
     if raised["events"] >= LEAST_EVENTS:
@@ -131,7 +133,8 @@ def _section(found: Validation) -> Section:
                 _written(drift, "ratio", ".2f"),
                 "drifted",
             ),
-            "A month has drifted if its ratio's limits leave out 1, or if its risks differ from those of the months before it.",
+            "A month has drifted if its ratio's limits leave out 1, "
+            "or if its risks differ from those of the months before it.",
         )
     )
     return Section(f"Model {found.model}: {outcome_title(found.forecast.outcome)}", blocks)

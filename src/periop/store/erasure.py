@@ -83,6 +83,14 @@ def _without(snapshot: Snapshot, person: _Person) -> Iterator[tuple[File, pl.Dat
             yield file, rows.filter(~theirs), len(gone) if file.kind == "rows" and file.table in TABLES else 0
 
 
+def _fields(message: sa.Column[str]) -> sa.ColumnElement[str]:
+    """An HL7 message with every delimiter alike, so that an ID is not found inside a longer value."""
+    text: sa.ColumnElement[str] = "|" + message + "|"
+    for delimiter in "^~&\n ":
+        text = sa.func.replace(text, delimiter, "|", type_=sa.Text)
+    return text
+
+
 def _delete_from_tables(connection: sa.Connection, person: _Person, keys: list[str]) -> int:
     every = sa.MetaData()
     every.reflect(connection)
@@ -92,7 +100,7 @@ def _delete_from_tables(connection: sa.Connection, person: _Person, keys: list[s
         "patient_id": lambda column: column.in_(person.patient_ids),
         "surgery_id": lambda column: column.in_(person.surgery_ids),
         "message": lambda column: sa.or_(
-            *(column.contains(each, autoescape=True) for each in person.patient_ids)
+            *(_fields(column).contains(f"|{each}|", autoescape=True) for each in person.patient_ids)
         ),
     }
     deleted = 0

@@ -80,6 +80,7 @@ def _serve(folder: Path, port: int, at_terminal: bool) -> None:
     from threading import Thread
 
     from periop.cli.terminal import say
+    from periop.feeds.showing import simulated_tower
     from periop.web import server
     from periop.web.settings import Settings
     from periop.workspace import Workspace
@@ -94,7 +95,8 @@ def _serve(folder: Path, port: int, at_terminal: bool) -> None:
             Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
     # There is no password with which to come back, and no real patient to protect from a passer-by.
-    server.serve(workspace, Settings(port=port, idle_minutes=720), listening)
+    settings = Settings(port=port, idle_minutes=720, feed=simulated_tower(folder.with_name("tower")))
+    server.serve(workspace, settings, listening)
 
 
 def demo(

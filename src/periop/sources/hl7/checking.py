@@ -60,7 +60,9 @@ def _mark(statement: Statement) -> str:
 def _column(column: Column, cells: list[str | None]) -> pl.Series:
     """Typed where every cell is plain, as in a Parquet file. The checks read that several times faster."""
     if column.kind == "time" and all(cell and _UTC.fullmatch(cell) for cell in cells):
-        return pl.Series(column.name, [datetime.fromisoformat(str(cell)) for cell in cells], pl.Datetime("us", "UTC"))
+        return pl.Series(
+            column.name, [datetime.fromisoformat(str(cell)) for cell in cells], pl.Datetime("us", "UTC")
+        )
     if column.kind == "number" and all(cell and _PLAIN.fullmatch(cell) for cell in cells):
         return pl.Series(column.name, [float(str(cell)) for cell in cells], pl.Float64)
     return pl.Series(column.name, cells, pl.String)
@@ -74,7 +76,9 @@ def _check(
         c.name for c in table.columns if c.required
     }
     written = {column: [each.row.get(column) for _, _, each in said] for column in sent}
-    columns = [_column(table[name], cells) for name, cells in written.items() if table[name].required or any(cells)]
+    columns = [
+        _column(table[name], cells) for name, cells in written.items() if table[name].required or any(cells)
+    ]
     batch = pl.DataFrame([*columns, pl.Series(LINE, range(len(said)), pl.UInt32)])
     conventions = Conventions(table, "the message", lambda: [batch], {}, "dmy", mapping.decimal or ".")
     try:

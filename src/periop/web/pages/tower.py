@@ -74,7 +74,7 @@ def tower(visit: Visiting, live: bool = False) -> Response:
 
 @results.get("/tower")
 def tower_as_json(visit: Visiting) -> dict[str, Any]:
-    """Each room now. `risks` is empty while the tower is silent, and a risk is null unless data are current."""
+    """Each room now. `risks` is empty in silent mode, and a risk is null unless its data are current."""
     from periop.reports.trajectories import NOT_A_DEVICE
 
     shown = _seen(visit)
@@ -109,7 +109,7 @@ def _charts(visit: Visit, watch: dict[str, Any]) -> list["Chart"]:
     charts = []
     for (number,), rows in stored.partition_by("model", as_dict=True).items():
         forecast = (theatre and theatre.models.get(number)) or workspace.tower_forecast(number)  # type: ignore[arg-type,call-overload]
-        title = f"Risk of {outcome_title(forecast.outcome)}{', by a model of simulated patients' * forecast.simulated}"
+        title = f"Risk of {outcome_title(forecast.outcome)}" + " (simulated)" * forecast.simulated
         charts.append(trajectory_chart(rows, readings, forecast.threshold, title))
     return charts or [vitals_chart(readings)]
 
