@@ -4,13 +4,16 @@ import io
 import zipfile
 from datetime import datetime, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
+from scipy.special import expit, logit
 
 from periop import InputError
 from periop.forecasts import forecast_of, score
 from periop.forecasts.alerts import alerts_of
-from periop.learn import Method, Split
+from periop.forecasts.stage import correction
+from periop.learn import Dataset, Method, Split
 from periop.learn.files import dump_model, parse_model, save_model
 
 QUICKLY = {"ablation": False}
@@ -129,6 +132,14 @@ def test_the_commands_carry_a_model_to_another_hospital(cli, tmp_path, new_theat
     assert risks["risk"].mean() == pytest.approx(risks["value"].mean(), abs=1e-4)
     assert cli("predict", "local.model", *elsewhere, "--every", "20m", "-o", "risks.html")[0] == 0
     assert (tmp_path / "risks.html").read_text().count("<h3>Operation s1-") == 12
+
+
+def test_a_stage_no_better_than_chance_has_its_level_corrected_and_stops_nothing():
+    risks, labels = np.repeat([0.1, 0.2], 200), np.tile([1, 0, 0, 0], 100)
+    labels[1:40:4] = 1
+    shift, slope = correction(Dataset(pl.DataFrame({"risk": risks}), labels), risks)
+    assert slope == 1
+    assert expit(shift + logit(risks)).mean() == pytest.approx(labels.mean())
 
 
 def test_a_model_file_holds_no_identifier(findings):

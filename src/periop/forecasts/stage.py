@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 
 from periop.forecasts.features import Table
-from periop.learn.model import Model, corrected
+from periop.learn.dataset import Dataset
+from periop.learn.model import Model, corrected, recalibration
 from periop.signals.network import RESPONSES, Network
 from periop.signals.shapelets import shapelet_distance
+from periop.stats.reliability import calibration
 
 SHAPELETS, NETWORK = "shapelets", "network"
 SHAPE = "shape of the vital signs"
@@ -106,3 +108,12 @@ class Stage:
         shapelets = [NamedShapelet(**each) for each in saved["shapelets"]]
         learned = Learned(shapelets, [Network(**each) for each in saved["networks"]], saved["facts"])
         return replace(cls(**state), learned=learned)
+
+
+def correction(dataset: Dataset, risks: np.ndarray) -> tuple[float, float]:
+    """The shift and slope that calibrate these risks.
+
+    A stage that ranks no better than chance, as preoperative facts may, has only its level corrected.
+    """
+    line = calibration(dataset.codes, risks)
+    return recalibration(dataset, risks) if line.slope > 0 else (line.intercept, 1.0)

@@ -20,10 +20,10 @@ from periop.forecasts.measures import CURRENT
 from periop.forecasts.model import Forecast
 from periop.forecasts.moments import BEFORE, CLOSURE, DURING
 from periop.forecasts.plan import HOUR, Plan, grid_step
-from periop.forecasts.stage import NamedShapelet, Stage
+from periop.forecasts.stage import NamedShapelet, Stage, correction
 from periop.learn.dataset import Dataset
 from periop.learn.methods import Method
-from periop.learn.model import corrected, recalibration
+from periop.learn.model import corrected
 from periop.learn.splits import Split
 from periop.learn.training import drivers_of
 from periop.records import Context
@@ -65,9 +65,7 @@ def _calibrated(stage: Stage, held: pl.DataFrame, recipe: Recipe, recall: float)
     risks = held["risk"].to_numpy()
     # The default method and the network calibrate themselves. Others may have been fitted to resampled rows.
     if recipe.method.name.lower() not in ("default", "cnn") or recipe.method.options:
-        dataset = labels_of(held)
-        line = stats.calibration(dataset.codes, risks)
-        shift, slope = recalibration(dataset, risks) if line.slope > 0 else (line.intercept, 1.0)
+        shift, slope = correction(labels_of(held), risks)
         stage, risks = stage.recalibrated(shift, slope), corrected(risks, shift, slope)
     can_alert = (held["final"] | (held["data"] == CURRENT)).to_numpy()
     rows = can_alert if enough(held.filter(can_alert)) else np.ones(len(held), bool)

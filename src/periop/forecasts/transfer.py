@@ -14,7 +14,7 @@ from periop.forecasts.features import Table
 from periop.forecasts.judging import Judgement, judge
 from periop.forecasts.model import Forecast
 from periop.forecasts.moments import BEFORE, CLOSURE, DURING
-from periop.learn.model import recalibration
+from periop.forecasts.stage import correction
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def _recalibrated(forecast: Forecast, table: Table) -> Forecast:
         )
         if enough(rows.about):
             risks = stage.risk(stage.learned.added_to(rows).features)
-            stages[name] = stage.recalibrated(*recalibration(labels_of(rows.about), risks))
+            stages[name] = stage.recalibrated(*correction(labels_of(rows.about), risks))
     return replace(forecast, stages=stages)
 
 
