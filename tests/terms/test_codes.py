@@ -57,3 +57,18 @@ def test_the_system_is_inferred_only_where_the_shape_settles_it(code, stated, sy
 
 def test_a_code_keeps_its_leading_zero():
     assert terms.normal_code("038.9") == "0389"
+
+
+@pytest.mark.parametrize(
+    ("cell", "codes"),
+    [
+        ("I10; T81.41XA", ["I10", "T8141XA"]),
+        ("401.9,998.59", ["4019", "99859"]),
+        ("T81.41XA E11.9 I10", ["T8141XA", "E119", "I10"]),
+        ("I10 - Hypertension | T81.4 - Infection", ["I10", "T814"]),
+        ("998,59", ["99859"]),
+        ("E11.9 Type 2 diabetes", ["E119"]),
+    ],
+)
+def test_a_cell_may_list_several_codes(cell, codes):
+    assert terms.read_codes(pl.DataFrame({"code": [cell]}))["normal_code"].to_list() == codes

@@ -124,3 +124,8 @@ def test_what_is_known_of_an_organism():
 )
 def test_kinds_of_specimen(specimen, site, kind):
     assert terms.specimen_kind(specimen, site) == kind
+
+
+def test_a_question_is_no_growth_but_a_result_after_an_empty_stain_is():
+    assert terms.organism("Rule out MRSA").result == "unresolved"
+    assert terms.organism("No organisms seen. Culture: E. coli").result == "growth"

@@ -138,7 +138,7 @@ def test_any_text_can_be_read(text):
         terms.read_procedures,
         terms.read_therapies,
     ):
-        assert len(read(rows)) == 1
+        assert len(read(rows)) == 1 or read is terms.read_codes  # a list of codes becomes several rows
     assert len(terms.read_measurements(rows.with_columns(value=1.0))) == 1
     assert terms.read_antibacterials(rows)["dose_mg"].drop_nulls().is_finite().all()
 

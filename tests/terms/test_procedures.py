@@ -143,3 +143,8 @@ def test_a_stated_category_comes_first_and_bare_digits_do_not_overrule_text():
 )
 def test_therapies(kind, texts):
     assert {text: therapy(text) for text in texts} == dict.fromkeys(texts, kind)
+
+
+def test_an_earlier_operation_named_in_passing_gives_no_category():
+    assert terms.nhsn_category("Hernia repair (previous colectomy)") == "HER"
+    assert terms.nhsn_category("Revision of prior hip replacement") == "HPRO"

@@ -29,6 +29,9 @@ _SHAPES = (
     ("ambiguous", r"V\d\d(\.?\d\d?)?|E(0[0-3]|[89]\d)\d{0,2}"),
     ("icd10", r"[A-Z]\d[0-9A-Z](\.?[0-9A-Z]{1,4})?"),
 )
+# One cell may list an admission's codes: "I10; T81.41XA". "998,59" is one code with a decimal comma.
+_CODE = r"(?:[A-Z]\d[0-9A-Z]{1,5}|\d[0-9A-Z]{6}|\d{3,}|\d\d(?=\.))(?:\.\w+)?"
+_NEXT_CODE = re.compile(rf"(?:[;|,/+\n] ?|(?:(?<=\d)|(?<=\d[A-Z])|(?<=X[ADS])) )(?={_CODE}(?![^\s;|,/+:]))")
 _COLUMNS = {"normal_code": pl.String, "code_system": pl.String, "code_lists": pl.List(pl.String)}
 
 
@@ -85,7 +88,10 @@ def _resolve(code: str, system: str | None) -> tuple[str, str, tuple[str, ...]]:
 
 
 def read_codes(codes: pl.DataFrame, taught: Taught = None) -> pl.DataFrame:
-    """Adds `normal_code`, `code_system` and the `code_lists` that hold the code."""
+    """Adds `normal_code`, `code_system` and the `code_lists` that hold the code.
+
+    A row that lists several codes becomes a row for each, with `code` as it was written.
+    """
     lesson = lessons(taught, "code")
 
     def resolve(code: str | None, system: str | None) -> tuple[Any, ...]:
@@ -94,7 +100,18 @@ def read_codes(codes: pl.DataFrame, taught: Taught = None) -> pl.DataFrame:
             return _resolve(code or "", one_of(meaning, SYSTEMS, "code"))
         return answer
 
-    return resolved(codes, ["code", "system"], resolve, _COLUMNS)
+    written = codes["code"].cast(pl.String)
+    distinct = written.unique()
+    crowded = distinct.filter(distinct.str.contains(r"[\s;|,/+]"))
+    lists = {
+        text: "\0".join(_NEXT_CODE.split(text.upper())) for text in crowded if re.match(_CODE, text.upper())
+    }
+    each = codes.with_columns(_one=written)
+    if any("\0" in text for text in lists.values()):
+        each = each.with_columns(pl.col("_one").replace(lists).str.split("\0")).explode(
+            "_one", empty_as_null=False
+        )
+    return resolved(each, ["_one", "system"], resolve, _COLUMNS).drop("_one")
 
 
 def in_code_list(name: str) -> pl.Expr:

@@ -97,6 +97,11 @@ def _clause(text: str) -> list[Organism]:
     for result in ("not done", "no growth"):
         if _says(result, text):
             return [Organism(result)]
+    # "Rule out MRSA" is the question that was asked, and not its answer.
+    if re.fullmatch(r"(?:rule out|r o) \w+(?: \w+)?", text) and not re.search(
+        r"\b(?:pos|detect|isolat)", text
+    ):
+        return [Organism("unresolved")]
     if named := _names().find(words(text)):
         return [_named(name, phrase, text) for name, phrase in named]
     if _says("flora", text) and not re.search(r"enteric|fa?ecal|anaerob|bowel", text):

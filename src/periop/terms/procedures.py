@@ -62,7 +62,8 @@ def _by_code(code: str) -> Procedure:
 
 @lru_cache(CACHED)
 def _by_text(text: str) -> Procedure:
-    written, source = plain(text[:_LONGEST_TEXT]), data("procedures")
+    present = re.sub(r"(?i)[,;(] ?(?:prior|previous|history of|h/o)\b[^,;)]*", "", text[:_LONGEST_TEXT])
+    written, source = plain(present), data("procedures")
     # "Colectomy for colonoscopic perforation" and "Washout after hip replacement": the first part was done.
     done = re.split(
         r" (?:for|after|following|post|s p|due to|prior to|apos|pos|por(?! via| video)) ", written
