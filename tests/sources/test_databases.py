@@ -143,3 +143,42 @@ def test_a_failing_query_says_what_the_database_said(tmp_path):
     with pytest.raises(InputError, match="no such table: cases"):
         url = as_database(tmp_path / "dw", {"other": "a\n1"})
         periop.Workspace(tmp_path / "w").load(url, mapping=parse_mapping(QUERY, ""))
+
+
+def test_omop_s_standard_concepts_and_required_end_dates_are_read_as_the_model_means_them(tmp_path):
+    def one(table, **cells):
+        cells = {f"{table}_id": 1, "person_id": 1} | cells
+        return {table: f"{'|'.join(cells)}\n{'|'.join(map(str, cells.values()))}"}
+
+    tables = (
+        {name: OMOP[name] for name in ("person", "procedure_occurrence")}
+        | one(
+            "visit_occurrence",
+            visit_concept_id=9201,
+            visit_type_concept_id=32220,
+            visit_start_date="2025-06-10",
+            visit_end_date="2025-06-12",
+        )
+        | one(
+            "measurement",
+            measurement_concept_id=3016723,
+            measurement_source_value="L17",
+            measurement_date="2025-06-11",
+            value_as_number=1.1,
+            unit_concept_id=8840,
+            unit_source_value="umol/L",
+        )
+        | one(
+            "drug_exposure",
+            drug_source_value="cefazolin",
+            drug_type_concept_id=32818,
+            route_concept_id=4171047,
+            drug_exposure_start_datetime="2025-06-10 07:40",
+            drug_exposure_end_date="2025-06-10",
+        )
+    )
+    loaded = periop.Workspace(tmp_path / "w")
+    loaded.load(as_files(tmp_path / "cdm", tables), format="omop")
+    assert loaded.table("stays")["end_time"].item() is None
+    assert loaded.table("measurements").select("name", "value", "unit").row(0) == ("creatinine", 1.1, "mg/dL")
+    assert loaded.table("medications").select("route", "end_time").row(0) == ("intravenous", None)

@@ -250,3 +250,27 @@ def test_the_synthea_export_reconciles(public_data, tmp_path):
             gzip.decompress((folder / f"{kind}.000.ndjson.gz").read_bytes()).splitlines()
         )
     assert (counts["read"] == counts["kept"] + counts["set_aside"] + counts["duplicates"]).all()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        {"coding": [{"system": "http://loinc.org", "code": "6462-6"}]},
+        {"text": "Wound MC&S", "coding": [{"code": "x", "display": "Bacteria identified by Culture"}]},
+    ],
+)
+def test_a_culture_is_known_by_any_of_its_codings(load, code):
+    grown = resource("Observation", code=code, effectiveDateTime=T("12:00"), valueString="E. coli")
+    cultures = periop.terms.read_cultures(load(grown).table("cultures"))
+    assert cultures.select("specimen_kind", "positive").rows() == [("wound", True)]
+
+
+def test_a_server_s_own_class_code_and_an_unlabelled_encoding_are_read(load):
+    own_class = {"class": {"code": "13", "display": "Inpatient"}}
+    attachment = {"data": base64.b64encode("Ferida com secreção".encode("cp1252")).decode()}
+    loaded = load(
+        resource("Encounter", period={"start": T("06:00")}, **own_class),
+        resource("DocumentReference", date=T("12:00"), content=[{"attachment": attachment}]),
+    )
+    assert loaded.table("stays")["kind"].item() == "inpatient"
+    assert loaded.table("notes")["text"].item() == "Ferida com secreção"

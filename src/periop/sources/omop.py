@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import polars as pl
 import sqlalchemy as sa
 
+from periop import terms
 from periop.errors import InputError
 from periop.records import TABLES
 from periop.records.marks import FAULT, FILE, MISDATED
@@ -30,6 +31,11 @@ _ADMINISTERED = ["32818", "32830", "38000179", "38000180", "43542358", "581373"]
 _BILLED = ["32810", "32821", "32852", "32853", "32854", "32855", "32019", "32823", "32824"]
 _VOCABULARIES = {"ICD9CM": "icd9", "ICD10CM": "icd10", "ICD10": "icd10", "ICD9Proc": "icd9proc"}
 _VOCABULARIES |= {"ICD10PCS": "icd10pcs", "SNOMED": "snomed", "CPT4": "cpt"}
+_STILL_A_PATIENT = "32220"
+_ROUTES = {"4171047": "intravenous", "4132161": "oral", "4302612": "intramuscular", "4263689": "topical"}
+_UNITS = {"8840": "mg/dL", "8749": "umol/L", "8753": "mmol/L", "8587": "mL", "9529": "kg", "8582": "cm"}
+_MEASURES = dict.fromkeys(["3016723", "3020564", "3051825"], "creatinine")
+_MEASURES |= {"3025315": "weight", "3036277": "height"}
 _CULTURE = r"(?i)cultur|identified|isolate"
 
 
@@ -46,6 +52,15 @@ class _Table:
     def concept(self, stem: str, field: str = "concept_name") -> pl.Expr:
         known = self._concepts
         return self[f"{stem}_concept_id"].replace_strict(known["concept_id"], known[field], default=None)
+
+    def standard(self, stem: str, meanings: dict[str, str]) -> pl.Expr:
+        return self[f"{stem}_concept_id"].replace_strict(meanings, default=None, return_dtype=pl.String)
+
+    def visit_end(self, stem: str) -> pl.Expr:
+        # The CDM requires an end, so a visit that is still going on holds the date of the extract.
+        return pl.when(self[f"{stem}_type_concept_id"].ne_missing(_STILL_A_PATIENT)).then(
+            self.time(f"{stem}_end")
+        )
 
     def name(self, stem: str) -> pl.Expr:
         return pl.coalesce(self.concept(stem), self.concept(f"{stem}_source"), self[f"{stem}_source_value"])
@@ -234,7 +249,7 @@ def _stays(omop: dict[str, _Table]) -> Made:
         concept, start, end = (
             visits[f"{stem}_concept_id"],
             visits.time(f"{stem}_start"),
-            visits.time(f"{stem}_end"),
+            visits.visit_end(stem),
         )
         icu = concept.is_in(_ICU) | visits.name(stem).str.contains(INTENSIVE_CARE)
         nights = (
@@ -268,15 +283,38 @@ def _results(omop: dict[str, _Table]) -> Made:
         .otherwise(time)
     )
     cultured = (name.str.contains(_CULTURE) & results["value_as_number"].is_null()).fill_null(False)
-    unit = pl.coalesce(results["unit_source_value"], results.concept("unit", "concept_code"))
+    # A value may have been converted on its way in, and then only the concept gives its unit.
+    unit = pl.coalesce(
+        results.concept("unit", "concept_code"),
+        results.standard("unit", _UNITS),
+        results["unit_source_value"],
+    )
+    loinc = pl.when(results.concept("measurement", "vocabulary_id") == "LOINC").then(
+        results.concept("measurement", "concept_code")
+    )
+    known = [
+        code
+        for code in results.rows.select(loinc.drop_nulls().unique()).collect().to_series()
+        if terms.measure_name(code)
+    ]
+    measure = pl.coalesce(
+        pl.when(loinc.is_in(known)).then(loinc), results.standard("measurement", _MEASURES), name
+    )
     value = pl.coalesce(results["value_as_number"], said)
-    yield "measurements", origin, results.as_(origin, ~cultured, time=time, name=name, value=value, unit=unit)
+    yield (
+        "measurements",
+        origin,
+        results.as_(origin, ~cultured, time=time, name=measure, value=value, unit=unit),
+    )
     yield "cultures", origin, results.as_(origin, cultured, time=time, specimen=name, organism=said)
 
 
 def _others(omop: dict[str, _Table]) -> Made:
     drugs, origin = omop["drug_exposure"], "drug_exposure"
     given = drugs["drug_type_concept_id"].is_in(_ADMINISTERED)
+    start, end = drugs.time("drug_exposure_start"), drugs.time("drug_exposure_end")
+    # The CDM requires an end date. For one dose it repeats the start's, and says nothing of an infusion.
+    single = given & (end == start.str.head(10))
     # `quantity` counts tablets or packs, unless a unit says that it is a dose.
     unit = drugs["dose_unit_source_value"]
     yield (
@@ -284,12 +322,14 @@ def _others(omop: dict[str, _Table]) -> Made:
         origin,
         drugs.as_(
             origin,
-            time=drugs.time("drug_exposure_start"),
-            end_time=drugs.time("drug_exposure_end"),
+            time=start,
+            end_time=pl.when(~single.fill_null(False)).then(end),
             drug=drugs.name("drug"),
             dose=pl.when(unit.is_not_null()).then(drugs["quantity"]),
             unit=unit,
-            route=pl.coalesce(drugs["route_source_value"], drugs.concept("route")),
+            route=pl.coalesce(
+                drugs.standard("route", _ROUTES), drugs["route_source_value"], drugs.concept("route")
+            ),
             status=pl.when(given).then(pl.lit("given")).otherwise(pl.lit("ordered")),
         ),
     )

@@ -9,6 +9,16 @@ from periop import terms
 INTENSIVE_CARE = r"(?i)intensive care|critical care|coronary care|\b(?:[a-z]{0,2}icu|itu|ccu|uti)\b"
 UNDOTTED_ICD9 = r"^(\d\d)(\d\d?)$"
 """An ICD-9 procedure code needs its dot to be told from a local code."""
+CULTURE_TESTS = {
+    "6462-6": "wound culture",
+    "632-0": "wound culture",
+    "43408-4": "tissue culture",
+    "611-4": "body fluid culture",
+    "600-7": "blood culture",
+    "630-4": "urine culture",
+    **dict.fromkeys(["6463-4", "634-6", "635-3", "11475-1"], "culture"),
+}
+"""By LOINC code."""
 
 
 @cache

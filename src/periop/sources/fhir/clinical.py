@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from email.message import Message
 
+from periop.records import TABLES, choices
 from periop.records.marks import FAULT, LEFT_OUT, REMARK, SURGICAL
+from periop.records.text import decoded
 from periop.sources.fhir.elements import best_code, codes, dated, get, label, named, when
 from periop.sources.fhir.links import Links
 from periop.sources.fhir.observations import Row, culture_report
@@ -37,7 +39,10 @@ def patient(resource: Json, links: Links) -> Iterator[Row]:
 
 
 def _kind(resource: Json) -> str:
-    kind = _KINDS.get(get(resource, "class", "code"), "clinic")
+    # Servers with codes of their own say the class in words.
+    said = (get(resource, "class", part) for part in ("code", "display"))
+    meant = (_KINDS.get(text) or choices.meaning(TABLES["stays"]["kind"], text) for text in said if text)
+    kind = next(filter(None, meant), "clinic")
     start, end = get(resource, "period", "start") or "", get(resource, "period", "end") or ""
     # Some servers class an admission by how it began.
     if "hospitalization" in resource and "partOf" not in resource and "T" in start and "T" in end:
@@ -155,7 +160,8 @@ def _attached(attachments: list[Json]) -> dict[str, str | None]:
     attachment = min(readable, key=lambda each: "plain" not in each.get("contentType", "plain"))
     header = Message()
     header["Content-Type"] = attachment.get("contentType", "text/plain")
-    text = base64.b64decode(attachment["data"]).decode(header.get_content_charset("utf-8"))
+    content, charset = base64.b64decode(attachment["data"]), header.get_content_charset()
+    text = content.decode(charset) if charset else decoded(content, "The attachment")
     language = attachment.get("language", "")[:2]
     return {"text": text, "language": language if language in ("en", "pt") else None}
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from periop import terms
 from periop.records.marks import LEFT_OUT, REMARK
-from periop.sources.fhir.elements import amount, codes, codings, get, named, system_of, when
+from periop.sources.fhir.elements import amount, codes, codings, get, label, named, system_of, when
 from periop.sources.fhir.links import Links
 from periop.sources.fhir.resources import Json
+from periop.sources.wards import CULTURE_TESTS
 
 Row = tuple[str, dict[str, str | None]]
 
@@ -30,7 +31,16 @@ def _in_words(observation: Json) -> str | None:
 
 
 def _is_culture(resource: Json) -> bool:
-    return bool(_CULTURE.search(named(resource.get("code")) or ""))
+    return _culture_name(resource) is not None
+
+
+def _culture_name(resource: Json) -> str | None:
+    """A laboratory's own words may not say "culture", and a coding need have no display."""
+    code = resource.get("code")
+    names = [named(code), *(coding.get("display") for coding in codings(code))]
+    names += [CULTURE_TESTS.get(each) for each in sorted(codes(code))]
+    found, own = next((name for name in names if name and _CULTURE.search(name)), None), label(code)
+    return f"{own} ({found})" if found and own and own != found else found
 
 
 def _names_organism(observation: Json) -> bool:
@@ -51,7 +61,7 @@ def specimen_of(line: list[Json], links: Links) -> dict[str, str | None]:
     """A culture's specimen and times, from the first of a result and its parents that has them."""
     owner = next((each for each in line if "specimen" in each), {})
     specimen = links.follow(owner, get(owner, "specimen"))
-    test = next((named(each["code"]) for each in reversed(line) if _is_culture(each)), None)
+    test = next(filter(None, map(_culture_name, reversed(line))), None)
     kind = named(get(specimen, "type")) or get(owner, "specimen", "display") or test
     if test and _SCREEN.search(test) and not _SCREEN.search(kind or ""):
         kind = f"{kind} (screening)"

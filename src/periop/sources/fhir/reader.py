@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import lru_cache
 
+from periop.errors import InputError
 from periop.records import TABLES
 from periop.records.marks import FAULT, FILE, LEFT_OUT, REMARK, SURGICAL
 from periop.records.problems import LINE
@@ -86,7 +87,7 @@ class Fhir(Reader):
             if "entered-in-error" in statuses:
                 shared[LEFT_OUT] = "was entered in error"
             rows = list(convert(resource, self._links, *([found.url] if kind == "Observation" else [])))
-        except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError, InputError):
             rows = [(table, {FAULT: f"is not a well-formed {kind}"})]
         for table, row in rows:
             record = resource.get("id") and "/".join(
