@@ -14,6 +14,7 @@ from periop.infections.rates import RiskModel, Surveillance, changes, tables
 from periop.infections.rates.denominator import Counted, counted
 from periop.infections.rates.surveillance import month_named
 from periop.records import Records
+from periop.records.text import decoded
 from periop.store import frozen
 from periop.workspace.reviewing import Also
 from periop.workspace.screen_queue import ScreenQueue
@@ -71,10 +72,7 @@ class Rating(ScreenQueue):
                 file = opened.read(_LARGEST_MODEL + 1)
         if len(file) > _LARGEST_MODEL:
             raise InputError(f"{origin} is larger than 1 MiB.")
-        try:
-            text = file.decode("utf-8-sig")
-        except UnicodeError as error:
-            raise InputError(f"{origin} is not text in UTF-8.") from error
+        text = decoded(file, origin)
         model = rulebook.parsed(RiskModel, text, origin)
         self._change({f"risk model {self.definition(model.definition).name}": text}, by)
         return model

@@ -12,6 +12,7 @@ from periop.infections import definitions, rulebook
 from periop.infections.definitions import BUILT_IN, Definition
 from periop.infections.queue import SAMPLE, Screen
 from periop.infections.triggers import Triggers, triggers
+from periop.records.text import decoded
 from periop.store import screens
 from periop.store.keys import Keys
 from periop.workspace.shards import Shards
@@ -80,11 +81,11 @@ class ScreenSettings(Shards):
         path = Path(path)
         if path.stat().st_size > _LARGEST_RULES:
             raise InputError(f"{path.name} is larger than 1 MiB.")
+        text = decoded(path.read_bytes(), path.name)
         try:
-            text = path.read_text("utf-8-sig")
             is_triggers = not {"name", "criteria"} & set(tomllib.loads(text))
-        except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
-            raise InputError(f"{path.name} is not valid TOML in UTF-8: {error}") from error
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InputError(f"{path.name} is not valid TOML: {error}") from error
         self._settings()
         if is_triggers:
             rulebook.parsed(Triggers, text, path.name)
