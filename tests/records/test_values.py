@@ -35,6 +35,8 @@ def read_time(text, order="dmy"):
         "20260325T143000",
         "2026-03-25 1430",
         "46106.6041666667",
+        "25-MAR-26 02.30.00.000000 PM",
+        "25/03/2026 às 14:30",
     ],
 )
 def test_a_time_reads_the_same_however_it_is_written(text):
@@ -55,7 +57,19 @@ def test_a_date_without_a_time_stays_a_date(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["2026-02-30", "2026-03-25 25:10", "14:30", "soon", "2026", "03/2026", "2026-03-25 14:30 EST", "0"],
+    [
+        "2026-02-30",
+        "2026-03-25 25:10",
+        "14:30",
+        "soon",
+        "2026",
+        "03/2026",
+        "2026-03-25 14:30 EST",
+        "0",
+        "2026-03-25 13:00 AM",
+        "1900-01-01",
+        "01/01/1900 07:40",
+    ],
 )
 def test_what_is_not_a_time_is_not_read_as_one(text):
     assert read_time(text)[0] is None
@@ -103,6 +117,9 @@ def test_a_value_reads_the_same_alone_and_among_others(texts):
         ("1 to 2", None, None),
         ("2 x 500 mg", None, None),
         ("3+", None, None),
+        ("1.4*", 1.4, None),
+        ("1.4 (H)", 1.4, None),
+        ("1.4 mg/dL High", 1.4, "mg/dL"),
         ("inf", None, None),
     ],
 )
@@ -120,6 +137,11 @@ def test_numbers(text, number, unit):
         ("asa", "2-3", None),
         ("asa", "II/III", None),
         ("asa", "9", None),
+        ("asa", "-1", None),
+        ("asa", ">3", None),
+        ("wound_class", "-1", None),
+        ("wound_class", "2?", None),
+        ("diabetes", "-1", None),
         ("wound_class", "Clean-Contaminated", "2"),
         ("wound_class", "Class IV: dirty/infected", "4"),
         ("wound_class", "1 - dirty", None),

@@ -113,3 +113,26 @@ def test_a_zone_given_later_places_the_times_already_stored(workspace, extract):
     summary = loaded.load(extract(surgeries=SURGERIES, medications=DOSES), timezone="Europe/Lisbon")
     assert [tally.kept for tally in summary.tallies] == [0, 0]
     assert loaded.table("surgeries")["incision_time"][0].isoformat() == "2025-06-10T08:00:00+01:00"
+
+
+def unread_subjects(loaded):
+    return loaded.each_shard(lambda shard: shard["unread"]["subject"].to_list(), "")[0]
+
+
+def test_a_later_dose_does_not_put_right_one_whose_time_was_unreadable(workspace, extract):
+    doses = "surgery_id | time | drug\na | {} | cefazolin".format
+    loaded = workspace(surgeries=SURGERIES, medications=doses("morning") + "\na | 07:00 | propofol")
+    loaded.load(extract(medications=doses("d2 08:00")))
+    assert unread_subjects(loaded) == ["cefazolin"]
+    loaded.load(extract(medications=doses("07:40")))
+    assert unread_subjects(loaded) == []
+
+
+def test_doses_set_aside_for_sharing_an_id_are_remembered_as_unread(workspace):
+    doses = """
+    surgery_id | time  | drug      | dose | record_id
+    a          | 07:40 | cefazolin | 1 g  | r1
+    a          | 07:40 | cefazolin | 2 g  | r1
+    a          | 07:50 | propofol  |      | r2
+    """
+    assert unread_subjects(workspace(surgeries=SURGERIES, medications=doses)) == ["cefazolin"]

@@ -2,11 +2,12 @@
 
 import polars as pl
 
-from periop.outcomes.cases import DAY, HOUR, NEVER, beside, bounds, cases, micros, unread, with_facts
+from periop.outcomes.cases import DAY, HOUR, NEVER, beside, bounds, cases, unread, with_facts
 from periop.outcomes.causes import Cause
 from periop.outcomes.ladder import charted, decide, excluded, no, unknown, yes
 from periop.outcomes.spells import spells
 from periop.records import Records
+from periop.records.times import micros
 from periop.timeline import day_number, shown
 
 # A stay that begins this soon after another ends is a move between wards.

@@ -10,6 +10,7 @@ import polars as pl
 
 from periop import timeline
 from periop.records import Context, Records, times
+from periop.records.times import micros
 
 HOUR = 3_600_000_000
 DAY = 24 * HOUR
@@ -19,10 +20,6 @@ NEVER = 1 << 62
 _LONGEST_OPERATION = 12 * HOUR
 # Operations spread over longer than this are a running log, which the extract's end has cut short.
 _RUNNING_LOG = 3 * DAY
-
-
-def micros(moment: datetime) -> int:
-    return round(moment.timestamp() * 1e6)
 
 
 def bounds(time: str, name: str) -> dict[str, pl.Expr]:

@@ -3,10 +3,11 @@
 import polars as pl
 
 from periop.outcomes.admissions import admitted
-from periop.outcomes.cases import HOUR, micros
+from periop.outcomes.cases import HOUR
 from periop.outcomes.causes import Cause
 from periop.outcomes.ladder import charted, decide, no, unknown, yes
 from periop.records import Records
+from periop.records.times import micros
 from periop.timeline import day_number, shown
 
 # The discharge of a patient who died is sometimes timed a little before the death.

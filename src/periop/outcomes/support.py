@@ -4,8 +4,9 @@ import polars as pl
 
 from periop import terms
 from periop.outcomes.admissions import admissions
-from periop.outcomes.cases import DAY, bounds, micros, unread
+from periop.outcomes.cases import DAY, bounds, unread
 from periop.records import Records
+from periop.records.times import micros
 
 # A row left open for longer than this was never closed.
 _LONGEST_OPEN = 60 * DAY

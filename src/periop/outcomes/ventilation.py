@@ -3,12 +3,13 @@
 import polars as pl
 
 from periop.outcomes.admissions import admitted
-from periop.outcomes.cases import DAY, HOUR, beside, cut_short, micros, number, with_facts
+from periop.outcomes.cases import DAY, HOUR, beside, cut_short, number, with_facts
 from periop.outcomes.causes import Cause
 from periop.outcomes.ladder import charted, decide, excluded, no, unknown, yes
 from periop.outcomes.spells import spells
 from periop.outcomes.support import therapies
 from periop.records import Records
+from periop.records.times import micros
 from periop.timeline import shown
 
 # A pause this short is a change of mode or a trip to the scanner.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import partial
 
 import polars as pl
@@ -12,14 +13,20 @@ from periop.records.conventions import Conventions
 from periop.records.marks import FAULT, FILE, LEFT_OUT, MISDATED, OVERFLOW, REMARK, SURGICAL
 from periop.records.problems import KEPT, LEFT_EMPTY, LINE, SET_ASIDE
 from periop.records.schema import PRECISION, UNREAD, Column, Table, precision_of
+from periop.terms.doses import dose_unit
 
 NOTE_LIMIT = 16 * 2**20
 
 _NULLS = ["", "NULL", "null", "\\N", "#N/A"]
 # "NA" can be sodium, so these blank only the columns that are not a row's subject.
 _BLANKS = [*_NULLS, "NA", "N/A", "n/a", "NaN", "nan", "NaT", "-", "--", "?", "."]
-_UNKNOWNS = ["none", "na", "unknown", "unk", "not recorded", "not known", "missing"]
-_SCIENTIFIC = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
+_NOTHING = ["none", "na", "alive"]
+_UNKNOWNS = ["unknown", "unk", "not recorded", "not known", "missing"]
+_SCIENTIFIC = r"^\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+$"
+_CLOCK_ONLY = r"(?i)^\d\d?[:h]\d\d(?::\d\d)?(?: ?[ap]m)?$"
+# Past these, an end is a slip: 02:30 for half past two in the afternoon, or the wrong month.
+_OVERNIGHT = timedelta(hours=12)
+_LONGEST_OPERATION = timedelta(days=3)
 
 
 @dataclass(frozen=True)
@@ -67,21 +74,30 @@ class Checker:
             reason = "has more cells than the header; put quotes round a value that holds the separator"
             faults.add(given[OVERFLOW].is_not_null(), None, reason, SET_ASIDE)
         read: dict[str, pl.Series] = {}
+        undated = None
         for column in self.table.columns:
             if column.name in given.columns:
                 values = given[column.name]
                 if column.required and values.has_nulls():
                     faults.add(values.is_null(), column.name, "is empty, and is required", SET_ASIDE)
+                if column.name == "closure_time" and values.dtype == pl.String and "incision_time" in read:
+                    undated = values.str.contains(_CLOCK_ONLY).fill_null(False)
+                    values = (self._days(read["incision_time"]) + values).zip_with(undated, values)
                 read |= getattr(self, f"_{column.kind}")(column, values, faults)
-        rows = given.with_columns(**read)
+        rows = given.with_columns(
+            **read, _shares_date=self.ends_share_date if undated is None else undated | self.ends_share_date
+        )
         rows = self._completed(rows, given, faults)
 
         listed = problems.joined(faults.found)
         if faults.rejected is None:
             return Checked(rows, listed, UNREAD.schema(self.zone).to_frame(), len(given))
         void = given.get_column(LEFT_OUT, default=pl.Series([None] * len(given))).is_not_null()
-        unread = self._unread(rows, faults.rejected & ~void)
+        unread = self.as_unread(rows.filter(faults.rejected & ~void))
         return Checked(rows.filter(~faults.rejected), listed, unread, len(given), rows.filter(void))
+
+    def _days(self, instants: pl.Series) -> pl.Series:
+        return instants.dt.convert_time_zone(self.source_zone or self.zone).dt.strftime("%Y-%m-%d ")
 
     def _trimmed(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Text without its padding, blanks as nulls, and no empty rows."""
@@ -108,6 +124,12 @@ class Checker:
             short = values.filter(values.str.len_bytes() <= 4)
             if short.unique().is_in(words).any():
                 batch = batch.with_columns(values.replace(words, None))
+        for column in self.table.columns:
+            if column.kind in ("id", "code", "text", "prose") and column.name in batch.columns:
+                values = batch[column.name]
+                if values.str.starts_with("'").any():
+                    # The mark that keeps a spreadsheet from running text, or from dropping an ID's zeros.
+                    batch = batch.with_columns(values.str.replace(r"^'([=+\-@\t\r]|\d+$)", "$1"))
         if all(column.has_nulls() for column in batch.drop(LINE)):
             batch = batch.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
         return batch
@@ -164,6 +186,8 @@ class Checker:
 
     def _number(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
         decimal = partial(self.conventions.decimal, column.name)
+        if column.name == "age" and values.dtype == pl.String:
+            values = values.str.replace(r"(?i) ?(?:\+|(?:or|and) (?:older|over))$", "")
         parsed = numbers.parse(values, decimal, self.conventions.doubt_points)
         number, read = parsed["number"], {}
         if column.unit:
@@ -173,9 +197,10 @@ class Checker:
             )
         elif parsed["unit"].null_count() < len(parsed):
             stated = faults.given.get_column("unit", default=parsed["unit"])
-            # H, HH and LL after a result are the laboratory's flags.
-            trailing = parsed["unit"].replace(["H", "HH", "LL"], None)
-            differs = (trailing.str.to_lowercase() != stated.str.to_lowercase()).fill_null(False)
+            # H, HH and LL after a result are the laboratory's flags, and so is L beside a concentration.
+            trailing = parsed["unit"].str.replace(r" (?:H+|L+)$", "").replace(["H", "HH", "LL"], None)
+            trailing = trailing.set(((trailing == "L") & stated.str.contains("/")).fill_null(False), None)
+            differs = (_one_spelling(trailing) != _one_spelling(stated)).fill_null(False)
             action = SET_ASIDE if column.required else LEFT_EMPTY
             faults.add(differs, column.name, "names a different unit from the unit column", action)
             values, number = values.set(differs, None), number.set(differs, None)
@@ -210,19 +235,7 @@ class Checker:
                 stated = pl.col("emergency") if "emergency" in rows.columns else pl.lit(None, pl.Boolean)
                 rows = rows.with_columns(emergency=pl.coalesce(stated, pl.when(marked).then(True)))
         if table.time and table.end and table.end in rows.columns:
-            early = times.latest(table.end) < pl.col(table.time)
-            if self.ends_share_date:
-                end = pl.col(table.end)
-                rows = rows.with_columns(pl.when(early).then(end.dt.offset_by("1d")).otherwise(end))
-            backwards = rows.select(early).to_series().fill_null(False)
-            faults.add(backwards, table.end, f"is before {table.time}", LEFT_EMPTY)
-            rows = rows.with_columns(
-                pl.when(~backwards).then(table.end).alias(table.end),
-                pl.when(backwards)
-                .then(pl.lit("unreadable", PRECISION))
-                .otherwise(precision_of(table.end))
-                .alias(precision_of(table.end)),
-            )
+            rows = self._with_possible_ends(rows, table.time, table.end, faults)
         extras = [name for name in given.columns if name not in schema and not name.startswith("_")]
         self.sent |= {*extras, *(name for name in schema if name in rows.columns)}
         rows = rows.with_columns(
@@ -239,7 +252,31 @@ class Checker:
             *schema, *extras, *(n for n in (LINE, FILE, SURGICAL, MISDATED) if n in rows.columns)
         )
 
-    def _unread(self, rows: pl.DataFrame, rejected: pl.Series) -> pl.DataFrame:
+    def _with_possible_ends(
+        self, rows: pl.DataFrame, start: str, end: str, faults: "_Faults"
+    ) -> pl.DataFrame:
+        early, operation = times.latest(end) < pl.col(start), self.table.name == "surgeries"
+        if rows["_shares_date"].any():
+            next_day = pl.col(end).dt.offset_by("1d")
+            overnight = (
+                early & pl.col("_shares_date") & ((next_day - pl.col(start) <= _OVERNIGHT) | (not operation))
+            )
+            rows = rows.with_columns(pl.when(overnight).then(next_day).otherwise(end))
+        wrong = rows.select(early).to_series().fill_null(False)
+        faults.add(wrong, end, f"is before {start}", LEFT_EMPTY)
+        if operation:
+            late = (
+                rows.select(pl.col(end) - times.latest(start) > _LONGEST_OPERATION)
+                .to_series()
+                .fill_null(False)
+            )
+            faults.add(late, end, f"is more than {_LONGEST_OPERATION.days} days after {start}", LEFT_EMPTY)
+            wrong |= late
+        precision = pl.when(wrong).then(pl.lit("unreadable", PRECISION)).otherwise(precision_of(end))
+        return rows.with_columns(pl.when(~wrong).then(end).alias(end), precision.alias(precision_of(end)))
+
+    def as_unread(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """What is remembered of rows that were set aside."""
         schema = UNREAD.schema(self.zone)
         if "patient_id" not in rows.columns:
             return schema.to_frame()
@@ -251,8 +288,15 @@ class Checker:
                 "time": pl.col(self.table.time),
                 "time_precision": pl.col(precision_of(self.table.time)),
             }
-        unread = rows.filter(rejected & pl.col("patient_id").is_not_null())
+        unread = rows.drop_nulls("patient_id")
         return unread.select(fields.get(name, pl.lit(None)).cast(schema[name]).alias(name) for name in schema)
+
+
+def _one_spelling(units: pl.Series) -> pl.Series:
+    """So that "gm" and "g" compare as equal."""
+    meant = {unit: dose_unit(unit) for unit in units.drop_nulls().unique()}
+    masses = {unit: repr(said) for unit, said in meant.items() if said[0] == "mass"}
+    return units.replace(masses).str.to_lowercase()
 
 
 @dataclass
@@ -285,6 +329,8 @@ class _Faults:
         """Lists values that could not be read, and returns those that do not merely say "unknown"."""
         needed = column.required or column.strict
         if where.any() and not needed:
-            where = where & ~self.given[column.name].cast(pl.String).str.to_lowercase().is_in(_UNKNOWNS)
+            # A blank end or death means "not yet", which an unknown one does not.
+            blanks = _NOTHING if column.known == column.name else _NOTHING + _UNKNOWNS
+            where = where & ~self.given[column.name].cast(pl.String).str.to_lowercase().is_in(blanks)
         self.add(where, column.name, f"is not {expected}", SET_ASIDE if needed else LEFT_EMPTY)
         return where.fill_null(False)

@@ -10,6 +10,10 @@ from periop.records.schema import Column
 
 _GRADE_PREFIX = re.compile(r"^(?:asa(?: ps)?|wound class|class|classe) ?")
 _GRADE = re.compile(r"(\d|[iv]+) ?(e)?(?: (\D.*|0))?")
+# `words` drops signs, which would make a 1 of the -1 that stands for "missing", and of "<1" and "1?".
+_QUALIFIED = re.compile(r"^\s*[-−.]\d|[<>≤≥]\s*\d\s*$|\?")
+# A chart adds the reason: "Not given - patient refused", "Held by provider".
+_WITHHELD = re.compile(r"(?:not given|not administered|held|withheld|refused|omitted|cancell?ed) (?!.*given)")
 
 
 def words(text: str) -> str:
@@ -43,7 +47,11 @@ def _meanings(column: Column) -> dict[str, str]:
 
 def meaning(column: Column, text: str) -> str | None:
     """The value that `text` stands for: "" if it says "not known", None if it is not understood."""
+    if _QUALIFIED.search(text):
+        return None
     meanings, said = _meanings(column), words(re.sub(r"(?<=\d)[.,]0+$", "", text))
+    if column.choices == "dose_status" and _WITHHELD.match(said):
+        return "held"
     if column.kind == "flag" or not column.whole or said in meanings:
         return meanings.get(said)
     # Grades come as "ASA III", "3E" or "2 - Clean-contaminated".

@@ -11,6 +11,8 @@ _WRITTEN = (
     r"^(?:[<>≤≥~=]+ ?)?(?<digits>[-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?)"
     r" ?(?<unit>[\pL%°](?:[^+ ]| [^\d+ ])*)?$"
 )
+# A laboratory's mark of an abnormal result. A bare L may be litres, so it is read as a unit.
+_FLAGGED = r"(?i)(\d|/\pL+)(?: ?[*!↑↓]+| ?\((?:h+|l+|high|low)\)| (?:high|low))$"
 _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _COMMA_IS_DECIMAL = r"^[-+]?(?:\d*|\d{1,3}(?:\.\d{3})+),\d+(?:[eE].*)?$|^[-+]?\d{1,3}(?:\.\d{3}){2,}$"
 _POINT_IS_DECIMAL = r"^[-+]?(?:\d*|\d{1,3}(?:,\d{3})+)\.\d+(?:[eE].*)?$|^[-+]?\d{1,3}(?:,\d{3}){2,}$"
@@ -29,7 +31,8 @@ def _parts(text: pl.Series) -> pl.DataFrame:
     tidy = (
         text.str.normalize("NFKC").str.replace_all("−", "-").str.replace_all(r"(\d)[\s'’](\d{3})\b", "$1$2")
     )
-    return tidy.str.replace_all(r"\s+", " ").str.extract_groups(_WRITTEN).struct.unnest()
+    bare = tidy.str.replace_all(r"\s+", " ").str.replace(_FLAGGED, "$1")
+    return bare.str.extract_groups(_WRITTEN).struct.unnest()
 
 
 def marks_shown(text: pl.Series) -> set[DecimalMark]:

@@ -23,14 +23,24 @@ _MONTHS = {
 _WRITTEN = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?<a>\d{1,4}|\pL{3,})[-/., ]+(?<b>\d{1,2}|\pL{3,})[-/., ]+(?<c>\d{1,4})"
-    r"(?:[t ,:]+(?:at )?(?<hour>\d{1,2})[:h.]?(?<minute>\d{2})(?::?(?<second>\d{2})(?:[.,](?<part>\d+))?)?"
+    r"(?:[t ,:]+(?:at )?(?<hour>\d{1,2})[:h.]?(?<minute>\d{2})(?:[:.]?(?<second>\d{2})(?:[.,](?<part>\d+))?)?"
     r" ?(?<half>[ap])?(?:\.?m\.?)? ?(?:z|utc|gmt)?(?:(?<sign>[-+])(?<east>\d{2}):?(?<east_minute>\d{2})?)?)?$"
 )
 _LOCAL = pl.Datetime("us")
 _QUARTER_HOUR = 15 * 60 * 10**6
 _PARSED = pl.Schema({"local": _LOCAL, "dated": pl.Boolean(), "utc": pl.Boolean()})
 # Systems write these for "no end yet" and "never set".
-_OPEN_ENDED = r"^(?:9999|4712|2999|0001|0000|1753|1899|1900-01-01)|^\d\d?[-/.]\d\d?[-/.](?:9999|4712|2999)"
+_OPEN_ENDED = (
+    r"^(?:\d\d?[-/.]\d\d?[-/.])?(?:9999|4712|2999|0001|0000|1753)"
+    # With a clock reading, these are a time of day that has lost its date.
+    r"|^(?:1899-12-3[01]|1900-01-01|(?:3[01].12|12.3[01]).1899|0?1.0?1.1900)"
+    r"(?:[ T](?:[0:.]+|12:00[0:]* AM))?$"
+)
+_FIRST, _LAST = datetime(1900, 1, 2), datetime(2500, 1, 1)
+
+
+def _real(local: pl.Expr) -> pl.Expr:
+    return pl.when(local.is_between(_FIRST, _LAST)).then(local)
 
 
 def _usual_formats(order: DateOrder | None) -> list[str]:
@@ -54,9 +64,7 @@ def _in_one_format(text: pl.Series, date_order: Callable[[], DateOrder]) -> pl.D
             .lazy()
             .select(local=local)
             .with_columns(
-                local=pl.when(pl.col("local").is_between(datetime(1900, 1, 2), datetime(2500, 1, 1))).then(
-                    "local"
-                ),
+                local=_real(pl.col("local")),
                 dated=pl.lit("%H" not in form),
                 utc=pl.lit(form[-1] in "zZ"),
             )
@@ -71,7 +79,8 @@ def _in_any_format(text: pl.Series, date_order: Callable[[], DateOrder], latest_
         pl.col("text")
         .str.to_lowercase()
         .str.replace_all(r"\s+", " ")
-        .str.replace_all(r"(\d)(?:st|nd|rd|th)\b| de\b", "$1")
+        .str.replace_all(r"(\d)(?:st|nd|rd|th)\b| de\b| [àa]s\b|\[[a-z_/]+\]$", "$1")
+        .str.replace(r"( \d{1,2}) ?([ap]m)$", "$1:00$2")
         .str.replace(r"^(\d{4})(\d{2})(\d{2})(?:[t ]?(\d{2}.*))?$", "$1-$2-$3 $4")
         .str.replace(r"^(\d{1,2})(\pL{3})(\d{4}|\d{2})\b", "$1 $2 $3")
         .str.strip_chars()
@@ -96,6 +105,7 @@ def _in_any_format(text: pl.Series, date_order: Callable[[], DateOrder], latest_
         1
     )
     valid = (minutes <= 24 * 60) & (number("minute") < 60) & (number("second") <= 60)
+    valid &= half.ne_missing("a") | (number("hour") <= 12)
     written = pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False).cast(
         _LOCAL
     ) + pl.duration(
@@ -112,9 +122,10 @@ def _in_any_format(text: pl.Series, date_order: Callable[[], DateOrder], latest_
         .with_columns(parts=tidy.str.extract_groups(_WRITTEN))
         .unnest("parts")
         .select(
-            local=pl.coalesce(pl.when(valid & year.is_between(1900, 2499)).then(written), counted),
+            local=pl.coalesce(_real(pl.when(valid).then(written)), counted),
             dated=pl.coalesce(serial % 1 == 0, pl.col("hour").is_null()),
-            utc=pl.col("sign").is_not_null() | pl.col("text").str.contains(r"(?i)(?:\dz| z|utc|gmt)$"),
+            utc=pl.col("sign").is_not_null()
+            | pl.col("text").str.contains(r"(?i)(?:\dz| z|utc|gmt)(?:\[.*\])?$"),
         )
         .collect()
     )
@@ -130,7 +141,7 @@ def parse(values: pl.Series, date_order: Callable[[], DateOrder], *, past: bool 
         local = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if zoned else values
         frame = local.cast(_LOCAL).to_frame("local")
         return frame.with_columns(
-            pl.when(pl.col("local").dt.year().is_between(1900, 2499)).then("local"),
+            _real(pl.col("local")),
             dated=pl.lit(values.dtype == pl.Date),
             utc=pl.lit(zoned),
         )
@@ -238,6 +249,10 @@ def latest(time: str) -> pl.Expr:
 
 def is_exact(time: str) -> pl.Expr:
     return (pl.col(f"{time}_precision") == "exact").fill_null(False)
+
+
+def micros(moment: datetime) -> int:
+    return round(moment.timestamp() * 1e6)
 
 
 def now() -> datetime:

@@ -1,5 +1,6 @@
 """From a sheet's own columns to ours, by name or by a mapping."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -7,9 +8,11 @@ from datetime import datetime, time
 import polars as pl
 
 from periop.errors import InputError
-from periop.records import Table
+from periop.records import Table, choices
 from periop.sources.mapping import ELAPSED_UNITS, TableMapping, did_you_mean
 from periop.sources.sheets import Sheet, plain_name, squeezed
+
+_STATUS = re.compile(r"status|action|situacao|^(?:given|administered)$")
 
 
 class MissingColumnError(InputError):
@@ -42,6 +45,8 @@ class MappedSheet:
                     self.sources[name] = [header]
                     self.ignored.remove(header)
         self._require()
+        if self.table.name == "medications" and "status" not in {*self.sources, *self.mapping.constants}:
+            self._require_status()
 
     def _header(self, wanted: str, name: str) -> str:
         found = [header for header in self.sheet.headers if squeezed(header) == squeezed(wanted)]
@@ -62,6 +67,19 @@ class MappedSheet:
                 f"Its columns are: {', '.join(header[:40] for header in self.sheet.headers[:40])}.\n"
                 "Rename the column, or name it in a mapping."
             )
+
+    def _require_status(self) -> None:
+        """With no status every dose is given, so a column that says otherwise cannot be passed over."""
+        suspects = [header for header in self.ignored if _STATUS.search(plain_name(header))]
+        for batch in self.sheet.batches() if suspects else ():
+            for header in suspects:
+                for text in batch.get_column(header).cast(pl.String).drop_nulls().unique().sort().head(200):
+                    if choices.meaning(self.table["status"], text) == "held":
+                        raise MissingColumnError(
+                            f'{self.sheet.origin}, column "{header}" reads "{text}", but with no status '
+                            "every dose would count as given.\n"
+                            "Rename the column to status, or name it in a mapping."
+                        )
 
     @property
     def headers(self) -> dict[str, str]:

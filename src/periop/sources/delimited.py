@@ -138,6 +138,20 @@ def _rows(text: Iterator[str], separator: str, *, strict: bool = False) -> Itera
     return csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
+def _refuse_if_cut_short(path: Path, origin: str, separator: str, width: int) -> None:
+    """A last row with no line break, and fewer cells than the rows above, may have lost digits too."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _CHUNK // 16))
+        lines = file.read().decode("utf-8", errors="ignore").split("\n")[1:][-2:]
+    if len(lines) == 2 and not any("\r" in line.rstrip("\r") or line.count('"') % 2 for line in lines):
+        above, last = (len(next(_rows(iter([line]), separator), [])) for line in lines)
+        if 2 < last < width <= above:
+            raise InputError(
+                f"{origin} seems to be cut short: its last row has {last} of {width} cells. "
+                "Export it again or, if it is whole, end it with a line break."
+            )
+
+
 def open_delimited(path: Path, origin: str, scratch: Path, expected: Collection[str] = ()) -> Sheet:
     """Finds the separator, and the header under any title rows, helped by the `expected` column names."""
     path = _as_utf8(path, origin, scratch)
@@ -165,6 +179,7 @@ def open_delimited(path: Path, origin: str, scratch: Path, expected: Collection[
         columns.append(name or None)
     while columns and columns[-1] is None:
         columns.pop()
+    _refuse_if_cut_short(path, origin, separator, len(columns))
     sheet = Delimited(
         origin,
         [name for name in columns if name],

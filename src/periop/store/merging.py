@@ -39,17 +39,18 @@ class Merger:
         """`admitted` takes out the rows of erased patients."""
         self._admitted = admitted
         self.batch, self._scratch = batch, scratch
-        self._numbers = batch.view().numbers
+        self._numbers, self._before = batch.view().numbers, batch.view().context
         self.problems: list[pl.DataFrame] = []
 
     def add(self, source: Source, progress: Callable[[int], None]) -> Tally:
         """One file. Files are merged in turn, so overlapping ones add nothing twice."""
         table = source.checker.table
         tally, staged, unread = Tally(table.name, source.origin), Staged(self._scratch), []
-        withdrawn, barred = [], 0
+        withdrawn, barred, resent = [], 0, False
         for checked in source.batches():
             tally.read += checked.read
             admitted = self._admitted(checked.rows)
+            resent = resent or self._reaches_back(table, admitted)
             barred += len(checked.rows) - len(admitted)
             tally.set_aside += checked.read - len(admitted)
             self.problems.append(self._admitted(checked.problems))
@@ -70,6 +71,10 @@ class Merger:
                 self.problems.append(sifted.problems)
                 tally.set_aside += sifted.set_aside
                 tally.duplicates += sifted.duplicates
+                if step is steps[0] and sifted.set_aside and table.name != "labels":
+                    key = list(table.key or ("patient_id", "record_id"))
+                    clashing = rows.drop_nulls(key).join(sifted.rows, on=key, how="anti")
+                    unread.append(source.checker.as_unread(clashing))
                 rows = sifted.rows
             if MISDATED in rows.columns:
                 unread.append(_nothing_placed(rows.drop_nulls(MISDATED), source.checker.zone))
@@ -79,7 +84,7 @@ class Merger:
             tally.kept += len(changes.added)
             tally.corrected += changes.corrected
             tally.duplicates += len(rows) - len(changes.added)
-            self._forget_unread(table, shard, rows)
+            self._forget_unread(table, shard, rows, None if resent else changes.added)
         self._remember_unread(unread)
         if withdrawn:
             self._withdraw(table, pl.concat(withdrawn), tally)
@@ -184,8 +189,21 @@ class Merger:
                 )
                 self.batch.add(UNREAD.name, shard, rows)
 
-    def _forget_unread(self, table: Table, shard: int, rows: pl.DataFrame) -> None:
-        """An earlier import's unread row counts as put right once that patient's subject is sent again."""
+    def _reaches_back(self, table: Table, rows: pl.DataFrame) -> bool:
+        """Whether these rows start no later than the stored ones, as an extract that is sent again does."""
+        first = self._before.spans.get(table.name, (None, None))[0]
+        return not (table.time and first) or bool(
+            (rows[table.time].dt.epoch("us") <= times.micros(first)).any()
+        )
+
+    def _forget_unread(
+        self, table: Table, shard: int, rows: pl.DataFrame, added: pl.DataFrame | None
+    ) -> None:
+        """An earlier import's unread row counts as put right once that patient's subject is sent again.
+
+        A file of only the latest rows gives `added`. Then a row whose time could not be read is put right
+        only by a new row from the period already imported: the next day's dose is another dose.
+        """
         view = self.batch.view()
         if "patient_id" not in rows.columns:
             return
@@ -196,7 +214,15 @@ class Merger:
             old = view.stored(UNREAD.name, number).filter(earlier, pl.col("table") == table.name)
             subject = pl.col(table.subject) if table.subject else pl.lit(None, pl.String)
             time = pl.col(table.time) if table.time else pl.lit(None, old.schema["time"])
-            again = old.join(rows.select("patient_id", _subject=subject, _time=time), on="patient_id").filter(
+            within = time.dt.epoch("us") <= times.micros(self._before.as_of)
+            timeless = pl.col("time").is_null()
+            again = pl.concat(
+                lost.join(sent.select("patient_id", _subject=subject, _time=time), on="patient_id")
+                for lost, sent in (
+                    (old.filter(~timeless), rows),
+                    (old.filter(timeless), rows if added is None else added.filter(within)),
+                )
+            ).filter(
                 (pl.col("subject") == pl.col("_subject")).fill_null(True),
                 (pl.col("time") == pl.col("_time")).fill_null(True),
             )
