@@ -298,3 +298,22 @@ def test_a_sign_is_placed_at_the_wound_or_elsewhere(marked, language):
 )
 def test_insulin_fears_and_form_titles_are_not_infections(marked, language):
     check(marked, language)
+
+
+@cases(
+    [
+        "CT A/P w/o contrast demonstrates a 4 cm [abscess](abscess).",
+        "CT without contrast shows no [abscess](abscess negated).",
+        "No growth from the wound [abscess](abscess).",
+        "[Non-purulent](pus negated) [wound infection](ssi).",
+        "Not much [pus](pus) from the wound.",
+        "Prior to discharge [pus](pus) was seen at the wound.",
+        "No [fever](fever negated) the wound is [draining](drainage) [pus](pus).",
+        "Denies [fever](fever negated) or chills, [purulent drainage](pus) from wound x2 days.",
+        "Denies nausea or vomiting, [fever](fever negated), [pus](pus negated) from the wound.",
+        "No [collection](collection negated) that is concerning for [abscess](abscess negated).",
+    ],
+    ["TC sem contraste mostra [abscesso](abscess) pélvico."],
+)
+def test_a_denial_of_something_else_leaves_the_infection_standing(marked, language):
+    check(marked, language)

@@ -123,6 +123,7 @@ def settled(
     )
     kind = np.where((kind == CODE["infection"]) & ~loose, _INFECTION_AT[site], kind)
     site = np.where((kind == CODE["ssi"]) & (site != ORGAN_SPACE), WOUND, site)
+    site = np.where((kind == CODE["organ_infection"]) & (site != ELSEWHERE), ORGAN_SPACE, site)
     site = np.where(_FIXED_SITE[kind] >= 0, _FIXED_SITE[kind], site)
     antibiotic = kind == CODE["antibiotic"]
     for_wound = antibiotic & _treats_wound(layout, places, found, kind, site, real)

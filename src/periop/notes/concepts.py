@@ -30,6 +30,8 @@ CONCEPTS = {
     "chest_infection": "chest infection",
     "line_infection": "line infection",
     "other_infection": "infection elsewhere",
+    "organ_infection": "infection of an organ, bone or joint",
+    "wound_culture": "positive culture from the wound",
 }
 """Each concept, and how to name it to a reader."""
 

@@ -119,15 +119,20 @@ class Scope:
         # So does "did not drain the abscess": "the" takes it for granted.
         article = p.cue("definite").before(first)
         ended |= p.is_cue(cue, "negated_near") & (article > end) & (p.words_between(end, article) > 0)
+        # "No fever the wound is draining": a new sentence that lost its full stop.
+        subject = self.places.marks.after(article) == article + 1
+        ended |= (
+            (article > end) & p.in_term[article - 1] & subject & (p.cue("statement").after(article) < first)
+        )
         # A dash or "2)" between two findings is a list that lost its line breaks.
         dash = p.sign("-*+|").before(first)
         spaced = (p.tokens.gap[dash] > NOTHING) | (p.tokens.shape[dash] == ord("|"))
         ended |= (dash > end + 1) & spaced & (p.tokens.shape[dash - 1] != NUMBER)
         number = p.sign(")").before(first)
         ended |= (number > end) & (p.sign("(").before(number) < self.start)
-        # "No fever, pus from the wound": two items, no "or", and the second says more than its name.
+        # "No fever, pus from the wound": one comma, no "or" after it, and the second item says more.
         comma = p.sign(",").before(first)
-        second = (comma > end) & (p.sign(",").before(comma) < cue) & (p.cue("or").after(cue) >= self.stop)
+        second = (comma > end) & (p.sign(",").before(comma) < cue) & (p.cue("or").after(comma) >= self.stop)
         says_more = np.minimum(self.places.marks.after(last), p.cue("statement").after(last)) < np.minimum(
             self.stop, p.sign(",;").after(last)
         )
