@@ -150,3 +150,26 @@ def test_procedures_of_one_visit_share_one_audit(audit):
     hernia2 | q          | HER      |                              | no     |
     """)
     assert result["reasons"]["colon"] == result["reasons"]["hernia"]
+
+
+def test_the_chart_is_read_as_a_pharmacist_reads_it(audit):
+    audit(
+        f"""
+        case     | doses                                                            | =agent
+        detected | {CEFAZOLIN}                                                      | no
+        clear    | {CEFAZOLIN}                                                      | yes
+        valve    | {CEFAZOLIN}; 07:20 ampicillin 2 g for endocarditis prophylaxis   | yes
+        relative | 07:30 clindamycin 900 mg                                         | no
+        fainted  | 07:30 clindamycin 900 mg                                         | yes
+        """,
+        allergies="""
+        surgery_id | substance  | reaction
+        relative   | penicillin | family history of anaphylaxis
+        fainted    | penicillin | vomiting, passed out
+        """,
+        cultures="""
+        surgery_id | time      | specimen       | organism
+        detected   | d-7 09:00 | MRSA PCR nares | Detected
+        clear      | d-7 09:00 | MRSA PCR nares | Not detected
+        """,
+    )

@@ -201,3 +201,35 @@ def test_without_medications_nothing_can_be_assessed(audit):
     hip     |          |       | ?           | ?      | ?         | ?        | none
     thyroid | THYR     |       | ?           | ?      | ?         | ?        | none
     """)
+
+
+def test_each_window_of_a_course_has_two_sides(audit):
+    tablets, usual, broad = "cephalexin 500 mg po", "cefazolin 2 g", "meropenem 1 g"
+    audit(f"""
+    case            | doses                                                            | =duration | =agent
+    pause 48 h      | {FIRST}; d2 07:40 {usual}                                        | no        |
+    usual 48 h      | {FIRST}; d2 10:00 {usual}                                        | no        |
+    usual later     | {FIRST}; d2 10:01 {usual}                                        | ?         |
+    usual 72 h      | {FIRST}; d3 10:00 {usual}                                        | ?         |
+    usual new       | {FIRST}; d3 10:01 {usual}                                        | yes       |
+    tablets 24 h    | {DAY}; d2 00:00 ciprofloxacin 500 mg po                          | no        |
+    tablets later   | {DAY}; d2 00:01 ciprofloxacin 500 mg po                          | ?         |
+    narrow tablets  | {FIRST}; d2 10:00 {tablets}                                      | no        |
+    broad 24 h      | {FIRST}; d1 10:00 {broad}; d2 10:00 {broad}                      | no        |
+    broad later     | {FIRST}; d1 10:01 {broad}; d2 10:00 {broad}                      | ?         |
+    broad 48 h      | {FIRST}; d2 10:00 {broad}                                        | ?         |
+    broad new       | {FIRST}; d2 10:01 {broad}                                        | yes       |
+    stated 7 days   | {FIRST}; d7 10:00 {usual} for prophylaxis                        | no        |
+    stated later    | {FIRST}; d7 10:01 {usual} for prophylaxis                        | yes       |
+    running         | d-1 07:59 {broad}; {FIRST}; d1 06:00 {broad}; d2 18:00 {broad}   | yes       | yes
+    perhaps running | d-1 08:00 {broad}; {FIRST}; d1 06:00 {broad}; d2 18:00 {broad}   | ?         |
+    """)
+
+
+def test_a_short_steady_extract_shows_where_it_ends(audit):
+    ward = "; ".join(f"d{day} {hour:02}:00 paracetamol" for day in range(-5, 0) for hour in range(24))
+    audit(f"""
+    case    | incision_time | closure_time | doses                           | =duration
+    earlier | d-4 08:00     | d-4 10:00    | d-4 07:40 cefazolin 2 g; {ward} | yes
+    today   |               |              | {FIRST}; 16:00 cefazolin 2 g    | ?
+    """)

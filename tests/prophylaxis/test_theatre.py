@@ -212,3 +212,13 @@ def test_a_row_that_was_not_understood_unsettles_only_what_it_could_change(audit
     harmless   |          |              | 07:40 cefazolin 2 g; never paracetamol            | yes         | yes    | yes   | yes     | n/a     | yes
     """)
     assert '"zzmetrox" was not understood' in result["reasons"]["anaerobes"]
+
+
+def test_a_childs_dose_in_mg_per_kg_needs_no_weight(audit):
+    result = audit("""
+    case  | age | weight_kg | doses                    | =dose
+    right | 6   | -         | 07:40 cefazolin 30 mg/kg | yes
+    low   | 6   | -         | 07:40 cefazolin 15 mg/kg | no
+    older | 12  | -         | 07:40 cefazolin 30 mg/kg | ?
+    """)
+    assert "cefazolin 30 mg/kg" in result["reasons"]["older"]

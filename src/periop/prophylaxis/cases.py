@@ -1,5 +1,7 @@
 """Operations as the audit sees them: one `case` for each visit to theatre."""
 
+from datetime import timedelta
+
 import polars as pl
 
 from periop import terms
@@ -11,8 +13,9 @@ from periop.records import TABLES, Context, Records
 from periop.timeline import latest, operations
 
 DIRTY = 4
-# In a table with fewer rows, days can pass between two, so the last does not show where it was cut.
+# In a sparse table, days can pass between two rows, so the last does not show where it was cut.
 _DENSE_ROWS = 1000
+_STEADY_ROWS, _STEADY_DAYS, _STEADY_GAP = 100, timedelta(days=2), timedelta(hours=2)
 TIMES = tuple(
     f"{time}{part}"
     for time in ("trip_start", "trip_end", "previous_trip_start", "previous_trip_end", "next_trip_start")
@@ -54,7 +57,10 @@ def _medication_span(context: Context) -> tuple[pl.Expr, pl.Expr]:
     if first is None or last is None:
         return pl.lit(False), pl.lit(None, pl.Datetime("us", context.zone))
     start, end = (pl.lit(moment).dt.convert_time_zone(context.zone) for moment in (first, last))
-    dense = context.counts.get("medications", 0) >= _DENSE_ROWS
+    rows = context.counts.get("medications", 0)
+    dense = rows >= _DENSE_ROWS or (
+        rows >= _STEADY_ROWS and _STEADY_DAYS <= last - first <= rows * _STEADY_GAP
+    )
     slack = pl.duration(days=0 if dense else 30)
     reached = (latest("trip_start") >= start - slack - pl.duration(hours=12)) & (
         pl.col("trip_start") <= end + slack

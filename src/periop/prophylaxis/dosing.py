@@ -12,6 +12,8 @@ from periop.prophylaxis.guideline import Amount, Drug, Guideline
 _ADULT_AGE = 18
 _ADULT_KG, _CHILD_KG = (30.0, 300.0), (0.4, 150.0)
 """What a weight that was not recorded could be."""
+_UNCAPPED_AGES = (1, 12)
+"""Past the doses for infants, and too light for the adult dose to cap a child's."""
 _LEAST_IDEAL_KG = 45.5
 _BANDS = ("dose", "heavy_dose", "child_dose", "infant_dose", "max_dose")
 
@@ -98,9 +100,9 @@ def _with_expected(agents: pl.LazyFrame, patient: str) -> pl.LazyFrame:
 def dose(agents: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
     """The verdict on each agent of each case."""
     # A dose charted in mg/kg can be held against one recommended in mg/kg at any weight.
-    weightless = (
-        (c("most_mg") == 0) & (c("most_per_kg") > 0) & c("dose_per_kg") & c("max_dose_high").is_null()
-    )
+    per_kg = (c("most_mg") == 0) & (c("most_per_kg") > 0)
+    uncapped = c("age").is_between(*_UNCAPPED_AGES, closed="left").fill_null(False) & c("child_dose_per_kg")
+    weightless = per_kg & (uncapped | (c("dose_per_kg") & c("max_dose_high").is_null()))
     under, over = 1 - guideline.dose.under_percent / 100 - 1e-9, 1 + guideline.dose.over_percent / 100 + 1e-9
     low = c("most") < under * c("low_lightest")
     high = c("least") > over * c("high_heaviest")
@@ -109,15 +111,17 @@ def dose(agents: pl.LazyFrame, guideline: Guideline) -> pl.LazyFrame:
     ends = number(c("low_lightest")), number(c("high_heaviest"))
     advice = pl.when(ends[0] == ends[1]).then(ends[0]).otherwise(pl.format("{} to {}", *ends))
     amount = (
-        pl.when(weightless)
+        pl.when(per_kg)
         .then(pl.format("{} mg/kg", number(c("most_per_kg"), 1)))
         .otherwise(pl.format("{} mg", number(c("most"))))
     )
+    as_written = pl.when(uncapped).then("child_dose_text").otherwise("dose_text")
     advised = (
-        pl.when(weightless, c("weight_kg").is_null()).then("dose_text").otherwise(pl.format("{} mg", advice))
+        pl.when(weightless, c("weight_kg").is_null()).then(as_written).otherwise(pl.format("{} mg", advice))
     )
+    any_weight = pl.when(uncapped).then(20.0).otherwise(70.0)
     return (
-        agents.with_columns(kg=pl.coalesce("weight_kg", pl.when(weightless).then(70.0)))
+        agents.with_columns(kg=pl.coalesce("weight_kg", pl.when(weightless).then(any_weight)))
         .pipe(_with_expected, "lightest")
         .pipe(_with_expected, "heaviest")
         .with_columns(

@@ -4,7 +4,7 @@ import polars as pl
 
 from periop import terms
 from periop.prophylaxis.regimens import UNKNOWN_SUBSTANCE
-from periop.prophylaxis.vocabulary import first_said, vocabulary
+from periop.prophylaxis.vocabulary import first_said, says, vocabulary
 from periop.records import Records
 from periop.timeline import around, known_time, latest
 
@@ -26,8 +26,11 @@ def allergies(records: Records) -> pl.DataFrame:
     rows = pl.concat(
         [records["allergies"].select("patient_id", "substance", "reaction"), unread], how="diagonal"
     )
-    text = pl.concat_str("substance", "reaction", separator=" ", ignore_nulls=True).str.replace_all(
-        rf"(?i)\b{vocabulary()['reaction']['denied']}", ""
+    words = vocabulary()["reaction"]
+    text = (
+        pl.concat_str("substance", "reaction", separator=" ", ignore_nulls=True)
+        .str.replace_all(rf"(?i)\b{words['denied']}", "")
+        .str.replace_all(rf"(?i)\b{words['relative']}", "family")
     )
     unknown = (pl.col("allergy_state") == "unresolved") | pl.col("substance").is_null()
     return (
@@ -50,7 +53,11 @@ def allergies(records: Records) -> pl.DataFrame:
 
 
 def cultures(records: Records) -> pl.DataFrame:
-    return terms.read_cultures(records["cultures"], records.context.taught)
+    screen = vocabulary()["screen"]
+    detected = says(pl.col("specimen"), screen["test"]) & pl.col("organism").str.contains(screen["found"])
+    return terms.read_cultures(records["cultures"], records.context.taught).with_columns(
+        mrsa=pl.col("mrsa") | detected.fill_null(False)
+    )
 
 
 def codes(records: Records) -> pl.DataFrame:
