@@ -23,7 +23,7 @@ _LARGEST_MODEL = 1 << 20
 
 
 def _screened_and_counted(records: Records, screen: Screen) -> tuple[pl.DataFrame, Counted]:
-    return screen(records), counted(records, screen.definition)
+    return screen(records), counted(records, screen.definition, in_use=screen.in_use)
 
 
 class Rating(ScreenQueue):
@@ -49,7 +49,8 @@ class Rating(ScreenQueue):
         return self.finish_rates([rows for _, rows in parts], queue)
 
     def rates_job(self, definition: str | None = None) -> Callable[[Records], Counted]:
-        return partial(counted, definition=self.definition(definition))
+        chosen = self.definition(definition)
+        return partial(counted, definition=chosen, in_use=chosen.name == self.definition().name)
 
     def finish_rates(self, parts: Sequence[Counted], queue: pl.DataFrame) -> Surveillance:
         """From what `rates_job` gave for each shard, and the queue under the same definition."""

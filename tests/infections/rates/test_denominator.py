@@ -201,3 +201,32 @@ def test_before_any_review_the_unflagged_months_do_not_make_a_rate_of_zero(works
     hospital.configure_screen(sample=0)
     assert by_surgery(hospital.screen())["review"] == {"quiet": "not flagged", "flagged": "flagged"}
     assert hospital.rates(None).select("rate", "state").row(0) == (None, "not reviewed")
+
+
+def test_a_quiet_month_counts_only_between_months_that_were_read(hospital):
+    ws = hospital(
+        surgeries="""
+        surgery_id | category | incision_time
+        june       | COLO     | 08:00
+        july       | COLO     | d30 08:00
+        august     | COLO     | d60 08:00
+        """,
+        codes="surgery_id | time | code\njune | d9 | T81.41XA\njuly | d50 | I10\naugust | d69 | T81.41XA",
+    )
+    ws.review("june", True, reviewer="Ana", depth="superficial", event_date="2025-06-19")
+    assert ws.rates("month")["reviewed"].to_list() == [1, 0, 0]
+    ws.review("august", False, reviewer="Ana")
+    assert ws.rates("month")["reviewed"].to_list() == [1, 1, 1]
+
+
+def test_the_registrys_sample_is_its_own_labels_however_they_name_it(workspace):
+    ws = workspace(
+        surgeries="surgery_id | category | incision_time" + "".join(f"\n{n} | COLO | 08:00" for n in "abcd"),
+        labels="""
+        surgery_id | outcome | value | definition
+        a          | ssi     | 1     | ACS NSQIP 2025
+        b          | ssi     | 0     | ACS-NSQIP
+        c          | ssi     | 0     |
+        """,
+    )
+    assert ws.rates(definition="NSQIP").select("procedures", "infections", "rate").row(0) == (2, 1, 50)

@@ -12,6 +12,7 @@ from polars import col
 
 from periop.infections.definitions import Definition
 from periop.infections.evidence.rows import first_of
+from periop.infections.labels import labelled
 from periop.infections.periods import periods
 from periop.infections.rulebook import Rule
 from periop.records import Records
@@ -116,8 +117,8 @@ def _with_records(rows: pl.DataFrame, definition: Definition) -> pl.DataFrame:
     )
 
 
-def counted(records: Records, definition: Definition) -> Counted:
-    """The job for one shard."""
+def counted(records: Records, definition: Definition, *, in_use: bool) -> Counted:
+    """The job for one shard. Labels that name no definition belong to the one `in_use`."""
     rule = counting(definition.name)
     least, most = elapsed("incision_time", "closure_time", records.context)
     minutes = pl.when(least == most, least >= pl.duration(seconds=0)).then(least.dt.total_seconds() / 60)
@@ -131,15 +132,12 @@ def counted(records: Records, definition: Definition) -> Counted:
         .group_by("record")
         .agg(more=col("minutes").fill_null(float("nan")).sum(), worst=col("wound_class").max())
     )
-    labels = records["labels"].filter(
-        col("outcome").str.to_lowercase().str.starts_with("ssi"),
-        col("definition").str.to_uppercase().fill_null(definition.name) == definition.name,
-    )
-    labelled = rows.join(labels, on="surgery_id", how="semi")
+    labels = labelled(records["labels"], definition.name, with_unnamed=in_use)
+    sampled = rows.join(labels, on="surgery_id", how="semi")
     rows = rows.join(again, left_on="surgery_id", right_on="record", how="left").with_columns(
         minutes=(col("minutes") + col("more").fill_null(0)).fill_nan(None),
         wound_class=pl.max_horizontal("wound_class", "worst"),
-        labelled=col("record").is_in(labelled["record"].implode()),
+        labelled=col("record").is_in(sampled["record"].implode()),
         bilateral=(col("category").is_in(rule.bilateral_twice) & (col("side") == "bilateral")).fill_null(
             False
         ),

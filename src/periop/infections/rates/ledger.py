@@ -39,7 +39,9 @@ def _reviewed(rows: pl.DataFrame) -> pl.DataFrame:
     """Adds whether anyone has looked for infections in that hospital's month, and in that category.
 
     A month is reviewed if imported labels span it, or if at least half of the charts that need a
-    decision have one. It is judged whole, because judging case by case would select on the outcome.
+    decision have one. A month with no such chart is as the nearest months that have one, since taking the
+    quiet months of a time when nobody read would lower the rate. It is judged whole, because judging
+    case by case would select on the outcome.
     """
     counts, month = col("excluded").is_null(), col("month").fill_null("")
     rows = rows.with_columns(
@@ -55,7 +57,12 @@ def _reviewed(rows: pl.DataFrame) -> pl.DataFrame:
     spanned &= ~complete | ((month > col("_labelled").min()) & (month < col("_labelled").max())).over(
         "hospital"
     )
-    read = (col("_done").sum() >= col("_due").sum()).over("hospital", "month")
+    enough = pl.when((col("_done") | col("_due")).any()).then(col("_done").sum() >= col("_due").sum())
+    rows = rows.with_columns(_read=enough.over("hospital", "month"))
+    read = pl.all_horizontal(
+        nearest.fill_null(True).over("hospital", order_by=month)
+        for nearest in (col("_read").forward_fill(), col("_read").backward_fill())
+    )
     begun = col("_done").any() | ~col("_due").any()
     followed = begun & begun.over("category")
     return rows.with_columns(reviewed=(spanned.fill_null(False) | read) & followed).drop("^_.*$")
