@@ -365,3 +365,70 @@ def test_a_template_sentence_is_pointed_out_and_can_be_ignored(hospital):
     assert f"“{sentence}” is evidence in 20 patients" in stock_phrases(ws.screen())[0]
     (ws.folder / "terms.toml").write_text(f'[notes]\n"{sentence}" = "ignore"')
     assert not ws.screen()["strong"].any()
+
+
+def test_an_infection_of_the_operated_organ_flags_and_one_of_another_organ_does_not(screen):
+    result = screen(
+        surgeries="""
+        surgery_id | category
+        womb       | CSEC
+        knee       | KPRO
+        spine      | FUSN
+        brain      | CRAN
+        cuff       | HYST
+        other      | COLO
+        denied     | CSEC
+        """,
+        notes="""
+        surgery_id | time | text
+        womb       | d10  | Postpartum endometritis.
+        knee       | d40  | Septic arthritis of the left knee.
+        spine      | d50  | MRI shows discitis at L4.
+        brain      | d10  | Paciente com meningite após a craniotomia.
+        cuff       | d10  | Vaginal cuff cellulitis.
+        other      | d10  | Osteomyelitis of the toe.
+        denied     | d10  | No evidence of endometritis.
+        """,
+    )
+    assert flagged(result) == {"womb", "knee", "spine", "brain", "cuff"}
+
+
+def test_one_note_that_may_meet_a_criterion_flags(screen):
+    found = {
+        "resolved": "Wound infection resolved after 7 days of tablets.",
+        "settled": "The wound infection has settled.",
+        "opened": "Red, hot and tender; staples removed and wound laid open.",
+        "burst": "Fascial dehiscence with fever.",
+        "scan": "CT: 5 cm rim-enhancing pelvic collection.",
+        "grew": "Wound cx grew MSSA.",
+    }
+    clear = {
+        "old": "H/o wound infection after a section in 2009.",
+        "sterile": "Wound cx grew no organisms.",
+        "bag": "Stoma appliance leak.",
+        "zero": "0 s/sx infection to incision",
+        "redness": "Redness at the incision has resolved.",
+    }
+    notes = found | clear
+    rows = "".join(f"\n{name} | d10 | {text}" for name, text in notes.items())
+    assert flagged(screen(surgeries=colons(*notes), notes="surgery_id | time | text" + rows)) == set(found)
+
+
+def test_an_abscess_code_flags_unless_it_may_be_the_reason_for_surgery(screen):
+    result = screen(
+        surgeries="""
+        surgery_id | category | wound_class
+        later      | COLO     | 4
+        elective   | COLO     | 2
+        dirty      | COLO     | 4
+        unknown    | COLO     |
+        """,
+        codes="""
+        surgery_id | time | end_time | code
+        later      | d12  |          | K65.1
+        elective   | d0   | d12      | K65.1
+        dirty      | d0   | d12      | K65.1
+        unknown    | d0   | d12      | K65.1
+        """,
+    )
+    assert flagged(result) == {"later", "elective"}

@@ -9,6 +9,7 @@ from tiny import by_surgery
 import periop
 from periop.infections.agreement import agreement
 from periop.reports.queue import gaps
+from periop.store import catalogue
 from periop.store.reviews import ConflictError
 
 DEEP = {"depth": "deep", "event_date": "2025-06-19"}
@@ -216,3 +217,27 @@ def test_the_commands_show_and_decide_a_case(cli, ws, tmp_path):
     assert cli(*decide, "--date", "2025-06-19", "--comment", "=1+1")[0] == 0
     assert cli("reviews", "-w", ws.folder, "-o", "reviews.csv")[0] == 0
     assert pl.read_csv(tmp_path / "reviews.csv").select("depth", "comment").row(0) == ("organ/space", "'=1+1")
+
+
+def test_an_imported_no_is_reopened_by_evidence_dated_after_it(hospital, extract):
+    ws = hospital(
+        surgeries="surgery_id | category\nbefore | COLO\nsame | COLO\nafter | COLO\nyes | COLO",
+        codes="""
+        surgery_id | time | code
+        before     | d5   | T81.41XA
+        same       | d10  | T81.41XA
+        after      | d11  | T81.41XA
+        yes        | d11  | T81.41XA
+        """,
+    )
+    labels = "surgery_id | outcome | value\nbefore | ssi | 0\nsame | ssi | 0\nafter | ssi | 0\nyes | ssi | 1"
+    ws.load(extract(labels=labels))
+    assert set(ws.screen()["status"]) == {"decided"}
+    with ws.store.writing() as connection:
+        connection.execute(
+            catalogue.batches.update().values(created="2025-06-21T02:00:00+00:00")
+        )  # d10 22:00
+    status = by_surgery(ws.screen())["status"]
+    assert status == {"before": "decided", "same": "decided", "after": "reopened", "yes": "decided"}
+    ws.review("after", False, reviewer="Ana")
+    assert set(ws.screen()["status"]) == {"decided"}

@@ -26,9 +26,16 @@ def standing(reviews: pl.DataFrame, definition: str) -> pl.DataFrame:
     return first.sort("id").unique("key", keep="last", maintain_order=True)
 
 
-def decided(scored: pl.DataFrame, reviews: pl.DataFrame, assignments: pl.DataFrame) -> pl.DataFrame:
-    """The scored queue with its standing reviews, ranked. A review outweighs an imported label."""
+def decided(
+    scored: pl.DataFrame, reviews: pl.DataFrame, assignments: pl.DataFrame, imported: pl.DataFrame
+) -> pl.DataFrame:
+    """The scored queue with its standing reviews, ranked. A review outweighs an imported label.
+
+    `imported` has the date on which each operation was last labelled, `labelled_on`.
+    """
     reviewed = pl.col("id").is_not_null()
+    # What a label's author read is not known, but it was nothing dated after the label came in.
+    outdated = ~reviewed & ~pl.col("label") & (pl.col("last_marked") > pl.col("labelled_on"))
     unseen = pl.col("marks").list.set_difference("seen").list.len() > 0
     new = reviews.join(scored.select("key", "marks"), on="key").with_columns(
         reopened=(unseen & pl.col("infection").ne_missing(True)).fill_null(False)
@@ -48,6 +55,8 @@ def decided(scored: pl.DataFrame, reviews: pl.DataFrame, assignments: pl.DataFra
             maintain_order="left",
         )
         .join(assignments.lazy(), on="key", how="left", maintain_order="left")
+        .join(imported.lazy(), on="surgery_id", how="left", maintain_order="left")
+        .with_columns(reopened=pl.col("reopened").fill_null(outdated))
         .with_columns(
             either("infection", "label"),
             either("depth", "label_depth"),

@@ -28,6 +28,11 @@ def labelled_otherwise(labels: pl.DataFrame, definition: str) -> pl.LazyFrame:
     )
 
 
+def last_labelled(labels: pl.DataFrame) -> pl.DataFrame:
+    """For each operation, the latest `labelled_on` among its infection labels."""
+    return _of_infection(labels).group_by("surgery_id").agg(pl.max("labelled_on")).collect()
+
+
 def labelled(labels: pl.DataFrame, definition: str, *, with_unnamed: bool) -> pl.DataFrame:
     """One row per operation: `label`, `label_depth`, `label_date`, `label_patos`, and a column per depth.
 

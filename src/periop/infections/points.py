@@ -122,6 +122,6 @@ def marks(watch: Watch) -> pl.DataFrame:
         .select("surgery_id", "kind", "days")
         .explode("days", empty_as_null=False)
         .group_by("surgery_id")
-        .agg(marks=pl.format("{} {}", "kind", "days").sort())
+        .agg(marks=pl.format("{} {}", "kind", "days").sort(), last_marked=pl.max("days"))
         .collect()
     )

@@ -123,6 +123,7 @@ class Screen:
                 )
                 .cast(pl.String)
                 .str.head(7),
+                last_marked=pl.col("operation_date") + pl.duration(days=pl.col("last_marked")),
                 definition=pl.lit(self.definition.name),
                 scored_by=pl.lit(self.scored_by),
             )

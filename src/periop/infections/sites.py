@@ -87,3 +87,13 @@ def from_another_site(text: pl.Expr) -> pl.Expr:
         (name == pl.col("body_site")).fill_null(False) for name in named
     )
     return (pl.col("body_site").is_not_null() & pl.coalesce(named).is_not_null() & ~reached) | wrong_side
+
+
+def own_infection(name: pl.Expr) -> pl.Expr:
+    """Whether a named infection, such as meningitis, may lie where the operation was."""
+    site, lowered = pl.col("body_site"), name.str.to_lowercase()
+    return site.is_null() | pl.any_horizontal(
+        (site == key) & lowered.str.contains(entry["infections"])
+        for key, entry in SITES.items()
+        if "infections" in entry
+    )

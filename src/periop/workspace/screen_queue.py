@@ -1,11 +1,16 @@
 """The infection queue, and the infections that reviews and labels confirm."""
 
 from collections.abc import Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from periop.infections import decisions
+from periop.infections.labels import last_labelled
 from periop.infections.queue import Screen, ordered
+from periop.records.identity import ROW
+from periop.store.snapshot import WHOLE
 from periop.workspace.reviewing import Reviewing
 
 
@@ -35,7 +40,17 @@ class ScreenQueue(Reviewing):
             scored = scored.with_columns(
                 key=self.keys.column(scored["surgery_id"]) if needed else pl.lit(None, pl.String)
             )
-        return decisions.decided(scored, reviews, assignments)
+        return decisions.decided(scored, reviews, assignments, self._label_dates())
+
+    def _label_dates(self) -> pl.DataFrame:
+        with self.snapshot() as snapshot:
+            zone = ZoneInfo(snapshot.zone)
+            dates = {
+                b.id: datetime.fromisoformat(b.created).astimezone(zone).date() for b in snapshot.batches
+            }
+            labels = snapshot.stored("labels", WHOLE)
+        imported = (pl.col(ROW) // 2**40).replace_strict(dates, default=None, return_dtype=pl.Date)
+        return last_labelled(labels.with_columns(labelled_on=imported))
 
     def _standing(self, queue: pl.DataFrame) -> pl.DataFrame:
         return decisions.standing(self.reviews(), queue["definition"][0])

@@ -56,16 +56,20 @@ def coded(watch: Watch) -> pl.DataFrame:
         ),
     )
     read = rows.select("patient_id", *_TIMES, "source", *names).join(resolved, on=names, nulls_equal=True)
-    return watch.during(_with_admissions(watch, read), until="end_time").with_columns(
+    return watch.during(_with_admissions(watch, read), "wound_class", until="end_time").with_columns(
         end_day=day_number(pl.coalesce("end_time", "time"))
     )
 
 
 def evidence(watch: Watch) -> list[pl.LazyFrame]:
     group, of_the_operation = pl.col("group"), pl.col("day") <= 0
+    # An abscess that was there at the operation would have made the wound dirty.
+    may_be_the_reason = of_the_operation & ~(
+        (pl.col("wound_class") <= 2).fill_null(False) & (pl.col("end_day") > 0)
+    )
     kind = first_of(
         (group == "infection", "infection_code"),
-        ((group == "related") & of_the_operation, "index_related_code"),
+        ((group == "related") & may_be_the_reason, "index_related_code"),
         (group == "related", "related_code"),
         ((group == "drainage") & ~of_the_operation, "drainage_code"),
         (group == "complication", "complication_code"),

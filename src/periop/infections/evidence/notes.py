@@ -3,6 +3,7 @@
 import polars as pl
 
 from periop.infections.evidence.rows import as_evidence, first_of
+from periop.infections.sites import own_infection
 from periop.infections.watch import Watch
 from periop.records import Context
 
@@ -31,7 +32,7 @@ def written(watch: Watch) -> pl.DataFrame:
     )
     own = pl.col("report") & pl.col("day").is_between(0, _DICTATED_BY_DAY) & since_start & before_next
     return watch.during(
-        listed, "trip_start", "next_trip_start", "previous_trip_start", days_before=_DAYS_BEFORE
+        listed, "trip_start", "next_trip_start", "previous_trip_start", "body_site", days_before=_DAYS_BEFORE
     ).select(
         "surgery_id",
         "note",
@@ -39,6 +40,7 @@ def written(watch: Watch) -> pl.DataFrame:
         "time_precision",
         "day",
         "report",
+        "body_site",
         operative=own,
         after=pl.col("after") & ~own,
     )
@@ -83,6 +85,9 @@ def _kind(watch: Watch) -> pl.Expr:
     # The abscess that led to surgery is named again in each note of the first week.
     known_before = (affirmed & ~pl.col("after") & ~away).any().over("surgery_id", "concept")
     recalled = known_before & (site != "wound") & (pl.col("day") <= _RECALLED_TO_DAY)
+    # An infection that came and went between two visits is still one to count.
+    resolved = pl.col("negated") & watch.triggers.says("cue", "resolved")
+    over = concept.is_in(_TELLING) & (resolved | (pl.col("historical") & ~pl.col("negated")))
     special = first_of(
         (
             pl.col("operative") & at_surgery & ~away & (affirmed | pl.col("negated")) & of_this_patient,
@@ -98,7 +103,8 @@ def _kind(watch: Watch) -> pl.Expr:
         (away & ~concept.is_in(["stitch_abscess", "pin_site_infection", "fever"]), "nothing"),
         (concept.is_in(_LOCAL) & (site != "wound"), "nothing"),
         ((concept == "pain") & (site == "unstated"), "nothing"),
-        (concept.is_in(_TELLING) & (pl.col("cue") == "resolved"), "note_possible_infection"),
+        (over & known_before, "note_known_before"),
+        (over, "note_past_infection"),
         (pl.col("negated"), None),
         (pl.col("copied"), "nothing"),
         (recalled & concept.is_in([*_TELLING, "peritonitis", "leak"]), "note_known_before"),
@@ -120,16 +126,21 @@ def _readable(sentences: pl.Series) -> pl.Series:
 def evidence(watch: Watch) -> list[pl.LazyFrame]:
     if watch.records["notes"].is_empty():
         return []  # and the reader, which is slow to load, is never imported
+    text = pl.lit(watch.records["notes"]["text"]).gather(pl.col("note"))
+    own = own_infection(text.str.slice(pl.col("start"), pl.col("end") - pl.col("start")))
+    concept = first_of(
+        (pl.col("concept") != "organ_infection", None), (own, "ssi"), (pl.lit(True), "other_infection")
+    )
     rows = (
         watch.view(written)
         .lazy()
         .join(watch.view(findings).lazy(), on="note")
+        .with_columns(concept=pl.coalesce(concept, "concept"))
         .with_columns(kind=_kind(watch))
         .drop_nulls("kind")
     )
     start = pl.max_horizontal("sentence_start", pl.col("start").cast(pl.Int64) - _QUOTED)
     end = pl.min_horizontal("sentence_end", pl.col("end").cast(pl.Int64) + _QUOTED)
-    text = pl.lit(watch.records["notes"]["text"]).gather(pl.col("note"))
     quoted = rows.with_columns(
         sentence=text.str.slice(start, end - start).map_batches(_readable, pl.String, is_elementwise=True)
     )
@@ -142,7 +153,7 @@ def evidence(watch: Watch) -> list[pl.LazyFrame]:
         (site == "wound", "superficial"),
     )
     place = {name: pl.col(name) for name in ("note", "start", "end")}
-    denied = pl.col("negated") & (pl.col("kind") != "note_possible_infection")
+    denied = pl.col("negated") & ~pl.col("kind").is_in(["note_past_infection", "note_known_before"])
     detail = pl.format("“{}”", "sentence")
     seen = quoted.filter("report", "affirmed", pl.col("kind").is_in(["note_pus", "note_abscess"]))
     return [
