@@ -39,7 +39,9 @@ def _write_survey(path: Path, patients: int, seed: int) -> None:
     from periop.cli.output import write_result
     from periop.demo import survey
 
-    write_result(path, survey(patients, seed), "Prevalence survey", simulated=True)
+    write_result(
+        path, survey(patients, seed).with_columns(simulated=True), "Prevalence survey", simulated=True
+    )
 
 
 def _run(hospital: "Hospital", folder: Path, format: Format) -> Path:
