@@ -1,10 +1,12 @@
 """Every route, as each role and as nobody."""
 
+import html
 import re
 
 import pytest
 from fastapi import APIRouter
 
+import periop
 from periop.web import app, assets
 from periop.web.features import Feature, features
 
@@ -76,8 +78,6 @@ def test_each_role_gets_its_own_routes_and_no_others(served, ward, role):
 
 
 def test_every_page_of_an_empty_workspace_opens(served, tmp_path):
-    import periop
-
     empty = periop.Workspace(tmp_path / "new")
     admin = served(empty)("admin")
     for path in (path for method, path, _ in ROUTES if method == "GET"):
@@ -106,3 +106,18 @@ def test_openapi_describes_each_route_of_the_api_and_no_page(served, ward):
     names = {each["name"] for each in described["paths"]["/api/queue"]["get"]["parameters"]}
     assert {"offset", "limit", "show", "since"} <= names
     assert described["components"]["securitySchemes"]["token"]["scheme"] == "bearer"
+
+
+@pytest.mark.parametrize("role", ["viewer", "admin"])
+def test_every_link_that_a_role_is_shown_opens(served, ward, role):
+    client, waiting, shapes = served(ward)(role), ["/"], set()
+    while waiting:
+        page = client.get(address := waiting.pop())
+        assert page.status_code == 200, address
+        links = re.findall(r'href="(/[^"#]*)', page.text) if "html" in page.headers["content-type"] else []
+        for link in (html.unescape(link) for link in links if "xlsx" not in link):
+            # One of each kind: without the keys, and without the values of filters.
+            shape = re.sub(r"[0-9a-f]{32}|(?<!download)=[^&]*", "", link)
+            waiting += [link] * (shape not in shapes)
+            shapes.add(shape)
+    assert len(shapes) > 15

@@ -54,11 +54,13 @@ def pieces(text: str, findings: Sequence[Mapping[str, Any]]) -> Iterator[Piece]:
 
 
 def marked_notes(case: Case) -> list[dict[str, Any]]:
-    """Each note with its `pieces`, and whether any `matters`: states or suspects something."""
+    """Each note with its `pieces`, whether it states anything that `matters`, and whether that is `telling`."""
+    telling = case.evidence.filter("strong")["note"].to_list()
     findings, notes = case.findings.rows_by_key("note", named=True), []
     for note in case.notes.iter_rows(named=True):
         cut = list(pieces(note["text"], findings.get(note["note"], [])))
-        notes.append(note | {"pieces": cut, "matters": any(p.kind in ("stated", "uncertain") for p in cut)})
+        matters = any(piece.kind in ("stated", "uncertain") for piece in cut)
+        notes.append(note | {"pieces": cut, "matters": matters, "telling": note["note"] in telling})
     return notes
 
 

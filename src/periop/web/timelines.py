@@ -137,7 +137,10 @@ def case_timeline(case: Case, as_of: datetime) -> Chart:
         }
         if not values:
             layout["annotations"].append(_lacking(f"no {lane} recorded", yref=f"{axis} domain", y=0.9))
-    caption = "A filled circle is a positive culture; a diamond, a visit. The dashed line ends the period."
+    caption = (
+        "Filled circle: positive culture. Diamond: visit. Amber bar: intensive care. "
+        "Dashed line: end of the period."
+    )
     return Chart("Timeline", [trace | {"hoverinfo": "text"} for trace in traces], layout, caption)
 
 

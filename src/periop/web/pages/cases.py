@@ -110,6 +110,10 @@ def _opened(visit: Visit, key: str) -> Case:
     return visit.view.case(key)
 
 
+def _standing(case: Case) -> dict[str, Any] | None:
+    return next(standing(case.history, case.definition.name).iter_rows(named=True), None)
+
+
 def _page(
     visit: Visit,
     selection: Selection,
@@ -119,7 +123,7 @@ def _page(
     error: str = "",
 ) -> Response:
     case = _opened(visit, key)
-    stands = next(standing(case.history, case.definition.name).iter_rows(named=True), None)
+    stands = _standing(case)
     theirs = bool(stands and stands["reviewer"] != visit.user.name)
     blind = theirs and selection.show == "second"
     before, after = _neighbours(visit, selection, key)
@@ -185,7 +189,7 @@ def summary(visit: Visiting, key: str) -> Response:
     blocks, listings = list(reports.section(case).blocks), len(reports.listings(case))
     blocks.insert(-listings, timelines.case_timeline(case, visit.view.context.as_of))
     visit.record("viewed case summary", key)
-    return report(visit, "case_summary.html", [Section("", blocks)], case=case)
+    return report(visit, "case_summary.html", [Section("", blocks)], case=case, stands=_standing(case))
 
 
 @as_data.get("/cases/{key}", summary="case")
