@@ -91,8 +91,10 @@ def test_a_page_does_not_assess_again_and_says_when_it_is_out_of_date(served, wa
     monkeypatch.setattr(visits, "PAGE", results.Patience(300, 0))
     ward.load(extract(surgeries="surgery_id | incision_time\nOP-NEW | 08:00"))
     page = client.get("/queue?show=all").text
+    decision = {"token": ward.case("OP-CODED").token, "decision": "no infection"}
+    saved = client.post(f"/cases/{ward.keys('OP-CODED')}", data=decision, follow_redirects=False)
     go.set()
-    assert "being refreshed" in page and "OP-NEW" not in page
+    assert "being refreshed" in page and "OP-NEW" not in page and saved.status_code == 303
     assert client.get("/api/queue").json()["total"] == 5
 
 

@@ -63,13 +63,21 @@ def test_five_failures_bring_a_delay_whether_or_not_the_name_exists(served, new,
     assert "no-such-user" not in new.trail().write_csv()
 
 
-def test_one_address_cannot_try_a_password_on_every_name(new):
+def test_one_address_cannot_try_a_password_on_every_name(new, later):
     for number in range(50):
         with pytest.raises(periop.InputError, match="do not match"):
             new.credentials.verify(f"user{number}", PASSWORD, "one")
     with pytest.raises(periop.InputError, match="Too many"):
         new.credentials.verify("ana", PASSWORD, "one")
     assert new.credentials.verify("ana", PASSWORD, "another").name == "ana"
+
+
+def test_mistakes_from_a_shared_address_do_not_add_up_over_the_days(new, later):
+    for number in range(60):
+        later(minutes=20)
+        with pytest.raises(periop.InputError, match="do not match"):
+            new.credentials.verify(f"user{number}", PASSWORD, "ward")
+        assert new.credentials.verify("ana", PASSWORD, "ward").name == "ana"
 
 
 def test_an_idle_session_ends_and_polling_does_not_keep_it(served, new, later):

@@ -54,7 +54,7 @@ def pieces(text: str, findings: Sequence[Mapping[str, Any]]) -> Iterator[Piece]:
 
 
 def marked_notes(case: Case) -> list[dict[str, Any]]:
-    """Each note with its `pieces`, whether it states anything that `matters`, and whether that is `telling`."""
+    """Each note with its `pieces`, whether it states anything that `matters`, and if that is `telling`."""
     telling = case.evidence.filter("strong")["note"].to_list()
     findings, notes = case.findings.rows_by_key("note", named=True), []
     for note in case.notes.iter_rows(named=True):

@@ -43,11 +43,9 @@ class Visit:
 
     @cached_property
     def view(self) -> View:
-        """Only a page that is being read may be out of date, because it can say so."""
+        """Only a page may be out of date, because it can say so."""
         path, query = self.request.url.path, self.request.query_params
-        exact = (
-            path.startswith(("/api/", "/download/")) or "download" in query or self.request.method != "GET"
-        )
+        exact = path.startswith(("/api/", "/download/")) or "download" in query
         return self.site.view(CURRENT if exact else PAGE)
 
     @property

@@ -45,14 +45,18 @@ def _issue(connection: sa.Connection, kind: Kind, user: str, life: timedelta, la
     return secret
 
 
-def _count_attempt(connection: sa.Connection, subject: str, allowed: int) -> None:
-    """Counts a failure before the password is checked, so that attempts in parallel gain nothing."""
+def _count_attempt(connection: sa.Connection, subject: str, allowed: int, forgive: timedelta) -> None:
+    """Counts a failure before the password is checked, so that attempts in parallel gain nothing.
+
+    One failure is forgiven for each `forgive` without an attempt.
+    """
     now, mine = times.now(), failures.c.subject == subject
     connection.execute(failures.delete().where(failures.c.last < (now - _FORGOTTEN).isoformat()))
     count, last = connection.execute(sa.select(failures.c.count, failures.c.last).where(mine)).first() or (
         0,
         "",
     )
+    count = max(0, count - (now - datetime.fromisoformat(last)) // forgive) if count else 0
     if count >= allowed:
         free = datetime.fromisoformat(last) + min(_FIRST_DELAY * 2 ** min(count - allowed, 8), _LONGEST_DELAY)
         if free > now:
@@ -70,8 +74,9 @@ class Credentials:
         name, keys = normal_name(name).replace("\0", " "), Keys(self._store)
         by_name, by_address = keys(name, "login"), keys(address, "address")
         with self._store.writing() as connection:
-            _count_attempt(connection, by_name, FAILURES_BY_NAME)
-            _count_attempt(connection, by_address, FAILURES_BY_ADDRESS)
+            _count_attempt(connection, by_name, FAILURES_BY_NAME, _FORGOTTEN)
+            # A whole hospital may share one address, and its typing mistakes must not add up.
+            _count_attempt(connection, by_address, FAILURES_BY_ADDRESS, timedelta(minutes=1))
             found = connection.execute(users.select().where(users.c.name == name)).first()
         matches = password_matches(found.password if found else None, password[: LONGEST_PASSWORD + 1])
         with self._store.writing() as connection:

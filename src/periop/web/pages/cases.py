@@ -1,12 +1,14 @@
 """One case: its evidence on one screen, and the decision."""
 
+import re
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import date
 from functools import partial
 from typing import Annotated, Any, Literal
 
 import polars as pl
-from fastapi import Form, Response
+from fastapi import Form, HTTPException, Response
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.background import BackgroundTask
 
@@ -18,6 +20,7 @@ from periop.reports import case as reports
 from periop.reports.sections import Section
 from periop.store.reviews import ConflictError
 from periop.web import filters, highlights, timelines
+from periop.web.cache import NotReadyError
 from periop.web.features import Feature
 from periop.web.guard import api, guarded
 from periop.web.pages.queue import Selected, Selection
@@ -159,7 +162,9 @@ def _page(
 
 
 def _record(visit: Visit, key: str, fields: dict[str, Any]) -> int:
-    filters.operation(visit, key)
+    """It needs none of the stored results, so a decision is never held up by their being refreshed."""
+    if not re.fullmatch("[0-9a-f]{32}", key):
+        raise HTTPException(404, "There is no such operation.")
     action = "gave a second review" if fields["second"] else "decided case"
     return visit.workspace.review(key, reviewer=visit.user.name, also=visit.also(action, key), **fields)
 
@@ -171,7 +176,6 @@ def case_page(visit: Visiting, key: str, selection: Selected) -> Response:
 
 @router.post("/{key}")
 def decide(visit: Visiting, key: str, selection: Selected, form: Annotated[Decision, Form()]) -> Response:
-    after = _neighbours(visit, selection, key)[1]
     try:
         _record(visit, key, form.fields())
     except ConflictError as error:
@@ -179,7 +183,9 @@ def decide(visit: Visiting, key: str, selection: Selected, form: Annotated[Decis
         return _page(visit, selection, key, form.model_copy(update={"record_as": ""}), 409, said)
     except InputError as error:
         return _page(visit, selection, key, form, 422, str(error))
-    said = f"Recorded {filters.operation(visit, key)['surgery_id']}: {form.decision}."
+    said, after = f"Recorded {visit.workspace.surgery_of(key)}: {form.decision}.", None
+    with suppress(NotReadyError):
+        after = _neighbours(visit, selection, key)[1]
     return visit.redirect(visit.url(f"/cases/{after}" if after else "/queue"), said)
 
 

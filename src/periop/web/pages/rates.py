@@ -18,7 +18,7 @@ from periop.web import filters
 from periop.web.features import Feature, Link
 from periop.web.filters import Month
 from periop.web.guard import guarded
-from periop.web.results import View
+from periop.web.results import CURRENT, View
 from periop.web.sections import report, with_gaps
 from periop.web.tables import attachment, published
 from periop.web.visits import Visit, Visiting
@@ -104,6 +104,7 @@ def reporting(visit: Visiting) -> Response:
 def freeze(
     visit: Visiting, month: Annotated[str, Form()], again: Annotated[bool, Form()] = False
 ) -> Response:
+    visit.view = visit.site.view(CURRENT)
     if not again and month in _frozen(visit).months["month"]:
         return visit.redirect(_REPORTING, f"{month} is already frozen. Tick the box to replace it.", "error")
     whole, also = visit.view.surveillance, visit.also("froze month", detail=month)
