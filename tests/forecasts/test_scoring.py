@@ -1,6 +1,7 @@
 """Scoring given moments, as a control tower does."""
 
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -8,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 from periop import InputError
 from periop.forecasts import forecast_of, moments, score
-from periop.learn.files import dump_model, parse_model
+from periop.learn.files import dump_model, load_model, parse_model
 
 
 @pytest.fixture
@@ -70,6 +71,15 @@ def test_a_moment_scores_the_same_alone_in_a_batch_and_from_a_saved_model(
             score(loaded, theatre_records, asked[row]), together[row], rel_tol=0, abs_tol=1e-12
         )
     assert score(forecast, theatre_records, asked.clear()).schema == together.schema
+
+
+def test_a_model_that_an_earlier_release_saved_still_gives_the_risks_it_gave_then(rooms):
+    """It uses every family of features, so a renamed or redefined one shows here. Never make it anew."""
+    saved = forecast_of(load_model(Path(__file__).with_name("invented_patients_format_1.model")))
+    asked = rooms["surgeries"].select("surgery_id", time=pl.col("incision_time") + timedelta(minutes=45))
+    risks = dict(score(saved, rooms, asked)["surgery_id", "risk"].rows())
+    then = {"well": 0.639735, "low": 0.877074, "over": 0.877074, "silent": 0.896420, "blind": 0.383697}
+    assert risks == pytest.approx(then, abs=1e-6)
 
 
 def test_a_moment_that_cannot_be_scored_is_refused(forecast, theatre_records):
