@@ -72,10 +72,13 @@ class Records:
         return table in self.context.spans
 
     def of_patients(self, patients: pl.Series) -> "Records":
+        theirs = pl.col("patient_id").is_in(patients.implode())
+
         def read(table: str) -> pl.DataFrame:
             if table == "labels":
-                return self[table].join(read("surgeries"), on="surgery_id", how="semi", maintain_order="left")
-            return self[table].filter(pl.col("patient_id").is_in(patients.implode()))
+                operated = self["surgeries"].filter(theirs)
+                return self[table].join(operated, on="surgery_id", how="semi", maintain_order="left")
+            return self[table].filter(theirs)
 
         return Records(read, self.context)
 
