@@ -432,3 +432,17 @@ def test_an_abscess_code_flags_unless_it_may_be_the_reason_for_surgery(screen):
         """,
     )
     assert flagged(result) == {"later", "elective"}
+
+
+def test_a_new_course_for_an_abscess_flags_and_one_running_since_surgery_does_not(screen):
+    result = screen(
+        surgeries=colons("new", "skin", "running", "dental"),
+        medications="""
+        surgery_id | time | end_time | drug          | indication
+        new        | d9   | d14      | metronidazole | intra-abdominal infection
+        skin       | d9   | d14      | cephalexin    | cellulitis
+        running    | d0   | d5       | metronidazole | intra-abdominal abscess
+        dental     | d9   | d14      | amoxicillin   | dental abscess
+        """,
+    )
+    assert flagged(result) == {"new", "skin"}

@@ -52,6 +52,7 @@ def courses(watch: Watch) -> pl.DataFrame:
             (says("indication", "prophylaxis_indication"), "prophylaxis"),
             (says("indication", "wound_indication"), "wound"),
             (says("indication", "other_indication"), "elsewhere"),
+            (says("indication", "abscess_indication"), "abscess"),
         )
     )
     reached = pl.col("end_day").cum_max().shift().over("surgery_id", "agent")
@@ -68,12 +69,14 @@ def courses(watch: Watch) -> pl.DataFrame:
     stepped_down = (
         pl.col("oral") & (running_to > _LAST_PROPHYLAXIS_DAY) & (day <= running_to + 1)
     ).fill_null(False)
+    new = (day > _LAST_PROPHYLAXIS_DAY) & ~pl.col("for_prophylaxis") & ~stepped_down
     kind = first_of(
         (pl.col("for_wound") & (end_day > _LAST_PROPHYLAXIS_DAY), "wound_antibiotics"),
         (end_day <= _LAST_PROPHYLAXIS_DAY, None),
         (pl.col("for_elsewhere"), "antibiotics_elsewhere"),
         (brief & (pl.col("for_prophylaxis") | pl.col("other_days").list.contains(day)), None),
-        ((day > _LAST_PROPHYLAXIS_DAY) & ~pl.col("for_prophylaxis") & ~stepped_down, "new_antibiotics"),
+        (new & pl.col("for_abscess"), "abscess_antibiotics"),
+        (new, "new_antibiotics"),
         (end_day >= _PROLONGED_TO_DAY, "prolonged_antibiotics"),
     )
     return (
@@ -95,6 +98,7 @@ def courses(watch: Watch) -> pl.DataFrame:
             ),
             only_ordered=(pl.col("status") == "ordered").fill_null(False).all(),
             for_wound=((reason == "wound") & (day > _LAST_PROPHYLAXIS_DAY)).any(),
+            for_abscess=(reason == "abscess").any(),
             for_elsewhere=((reason == "elsewhere") | (pl.col("drug_class") == "urinary")).any(),
             for_prophylaxis=(reason == "prophylaxis").fill_null(False).all(),
         )
