@@ -92,3 +92,29 @@ def test_text_that_an_export_made_inert_imports_again_as_it_was(workspace, cli, 
     assert "'- no fever" in (tmp_path / "out/notes.csv").read_text()
     loaded.load(tmp_path / "out")
     assert loaded.table("notes")["text"].to_list() == ["- no fever"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_a_death_at_an_unknown_time_survives_an_export(workspace, cli, tmp_path, suffix):
+    loaded = workspace(surgeries=ONE, patients="patient_id | death_time\na | unknown\nb | d3")
+    assert cli("export", "patients", "-w", loaded.folder, "-o", f"out/patients.{suffix}")[0] == 0
+    assert loaded.load(tmp_path / "out").tallies[0].duplicates == 2
+
+
+def test_short_dates_with_the_year_first_are_not_read_as_one_day_of_many_years(tmp_path):
+    rows = "".join(f"{day},{day},25-06-{day} 08:00,\n" for day in range(10, 16))
+    with pytest.raises(InputError, match="year first"):
+        load(tmp_path, surgeries=HEADER + rows)
+
+
+def test_an_invisible_character_makes_no_new_patient(tmp_path):
+    loaded = load(tmp_path, surgeries=HEADER + "a,p1\u00a0\u200b,2025-06-10 08:00,\n")
+    assert loaded.table("surgeries")["patient_id"].item() == "p1"
+
+
+def test_a_parquet_column_of_lists_is_refused_by_name(workspace, tmp_path):
+    pl.DataFrame({"patient_id": ["a"], "substance": [["latex"]]}).write_parquet(
+        tmp_path / "allergies.parquet"
+    )
+    with pytest.raises(InputError, match='column "substance" holds lists'):
+        workspace(surgeries=ONE).load(tmp_path / "allergies.parquet")

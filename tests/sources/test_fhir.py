@@ -274,3 +274,21 @@ def test_a_server_s_own_class_code_and_an_unlabelled_encoding_are_read(load):
     )
     assert loaded.table("stays")["kind"].item() == "inpatient"
     assert loaded.table("notes")["text"].item() == "Ferida com secreção"
+
+
+def test_periods_partial_onsets_and_deletions(load):
+    urine = {"code": concept("Urine output"), "valueQuantity": {"value": 300, "unit": "mL"}}
+    coded = {"code": concept("Diabetes", "http://hl7.org/fhir/sid/icd-10-cm", "E11.9")}
+    loaded = load(
+        resource("Observation", effectivePeriod={"start": T("10:00"), "end": T("22:00")}, **urine),
+        resource("Condition", onsetDateTime="2019", recordedDate="2025-06-01", **coded),
+        resource("Condition", onsetDateTime="2025-06", recordedDate="2025-06-08", **coded),
+        {"resourceType": "Bundle", "entry": [{"request": {"method": "DELETE", "url": "Condition/1"}}]},
+    )
+    assert loaded.table("measurements")["time"].item().hour == 22
+    spans = loaded.table("codes").filter(code="E11.9").sort("time").select("time", "end_time").rows()
+    assert [(str(start.date()), str(end.date())) for start, end in spans] == [
+        ("2019-01-01", "2019-12-31"),
+        ("2025-06-01", "2025-06-08"),
+    ]
+    assert "requests to delete (not carried out) 1" in loaded.summary.notices[1]

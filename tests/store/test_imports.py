@@ -136,3 +136,12 @@ def test_doses_set_aside_for_sharing_an_id_are_remembered_as_unread(workspace):
     a          | 07:50 | propofol  |      | r2
     """
     assert unread_subjects(workspace(surgeries=SURGERIES, medications=doses)) == ["cefazolin"]
+
+
+def test_a_file_whose_patients_match_no_operation_is_pointed_out(loaded, extract):
+    def notices(patient):
+        allergies = f"patient_id | substance\n{patient} | penicillin"
+        return loaded.load(extract(allergies=allergies)).tallies[0].notices
+
+    assert notices("a") == []
+    assert "no patient here has an operation" in notices("00a")[0]

@@ -67,6 +67,7 @@ def test_a_code_keeps_its_leading_zero():
         ("T81.41XA E11.9 I10", ["T8141XA", "E119", "I10"]),
         ("I10 - Hypertension | T81.4 - Infection", ["I10", "T814"]),
         ("998,59", ["99859"]),
+        ("I10/T81.4", ["I10", "T814"]),
         ("E11.9 Type 2 diabetes", ["E119"]),
     ],
 )

@@ -117,25 +117,30 @@ class Checker:
                 continue
             trimmed.append(text.str.strip_chars())
             blanks[name] = _NULLS if name == self.table.subject else _BLANKS
-        batch = batch.with_columns(trimmed)
+        try:
+            batch = batch.with_columns(trimmed)
+        except pl.exceptions.PolarsError as error:
+            odd = [n for n, t in batch.schema.items() if t.is_nested() or t in (pl.Binary, pl.Duration)]
+            raise InputError(
+                f"{self.conventions.where(odd[0]) if odd else self.conventions.origin} holds lists, "
+                "durations or bytes. Export it as text."
+            ) from error
         # Most columns of most files need none of what follows, and finding that out is cheap.
         for name, words in blanks.items():
             values = batch[name]
             short = values.filter(values.str.len_bytes() <= 4)
             if short.unique().is_in(words).any():
                 batch = batch.with_columns(values.replace(words, None))
-        for column in self.table.columns:
-            if column.kind in ("id", "code", "text", "prose") and column.name in batch.columns:
-                values = batch[column.name]
-                if values.str.starts_with("'").any():
-                    # The mark that keeps a spreadsheet from running text, or from dropping an ID's zeros.
-                    batch = batch.with_columns(values.str.replace(r"^'([=+\-@\t\r]|\d+$)", "$1"))
+        for values in batch.drop(LINE, *self.table.times, strict=False):
+            if values.dtype == pl.String and values.str.starts_with("'").any():
+                # The mark that keeps a spreadsheet from running text, or from dropping an ID's zeros.
+                batch = batch.with_columns(values.str.replace(r"^'([=+\-@\t\r]|\d+$)", "$1"))
         if all(column.has_nulls() for column in batch.drop(LINE)):
             batch = batch.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
         return batch
 
     def _id(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
-        if not values.rle().struct.field("value").str.contains(r'[.+"]').any():
+        if not values.rle().struct.field("value").str.contains(r'[.+"\p{Cf}]').any():
             return {column.name: values}
         damaged = values.str.contains(_SCIENTIFIC)
         if damaged.any():
@@ -146,7 +151,8 @@ class Checker:
                 "Export the file again with this column formatted as text."
             )
         # ="007" is how exports protect zeros from Excel; 731.0 is an ID that passed through a float.
-        bare = values.str.replace(r'^="(.*)"$', "$1")
+        visible = values.str.replace_all(r"\p{Cf}", "").str.strip_chars()
+        bare = visible.str.replace(r'^="(.*)"$', "$1")
         return {column.name: bare.str.replace(r"^(\d+)\.0$", "$1") if column.kind == "id" else bare}
 
     _code = _id

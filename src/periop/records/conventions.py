@@ -39,11 +39,22 @@ class Conventions:
     def date_order(self) -> times.DateOrder:
         return self.given_order or self._order_shown
 
+    def _refuse_year_first(self, column: str, days: pl.Series) -> None:
+        """25-06-10, 25-06-11 and so on are days of one year, and not the 25th of June of many."""
+        parts = days.str.extract_groups(r"^(?<first>\d\d)\D\d\d\D(?<last>\d\d)(?:\D|$)").struct.unnest()
+        first, last = (parts[name].drop_nulls().cast(pl.Int8).unique() for name in ("first", "last"))
+        if len(last) >= 5 and len(first) * 2 < len(last) and (first > 12).all() and (last <= 31).all():
+            raise InputError(
+                f'{self.where(column)}: dates such as "{days[0].strip()}" seem to have the year first. '
+                "Export them with four digits for the year."
+            )
+
     @cached_property
     def _order_shown(self) -> times.DateOrder:
         shown: dict[str, tuple[str, str]] = {}
         for name, text in self._texts("time"):
             days = text.str.extract(f"({times.NUMERIC_DATE})").drop_nulls().unique(maintain_order=True)
+            self._refuse_year_first(name, days)
             for day in days:
                 first, second = (int(part) for part in re.findall(r"\d+", day)[:2])
                 if first != second and 1 <= min(first, second) <= 12 and max(first, second) <= 31:

@@ -22,10 +22,14 @@ def as_written(rows: pl.DataFrame, context: Context, *, typed: bool = False) -> 
         else:
             clock = wall.dt.strftime("%Y-%m-%dT%H:%M:%S%.f")
             columns.append(
-                pl.when(pl.col(precision) == "day")
+                # A blank would say that the stay goes on, or that the patient is alive.
+                pl.when(pl.col(precision) == "unreadable")
+                .then(pl.lit("unreadable"))
+                .when(pl.col(precision) == "day")
                 .then(clock.str.head(10))
                 .when((pl.col(precision) == "hour") | pl.lit(not context.clock_known))
                 .then(clock)
                 .otherwise(time.dt.strftime("%Y-%m-%dT%H:%M:%S%.f%:z"))
+                .alias(name)
             )
     return rows.with_columns(columns).drop(*precisions, "copy", "coded", "received_time", strict=False)

@@ -20,6 +20,8 @@ _EXCEL_CELL = 32_767
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A private file to write, which takes the place of `path` only once it is whole."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a file's name.")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid4().hex}{path.suffix}")
     os.close(os.open(draft, os.O_CREAT | os.O_EXCL, 0o600))

@@ -33,6 +33,7 @@ _STATEMENT = """# Shareable data set{simulated}
 
 - Patients and operations have new random IDs. The key to them was not kept.
 - Each time is in days since the patient's first operation began; a date without a time is in whole days.
+- An empty end or death means that none is recorded, unless `end_unknown` or `death_unknown` is true.
 - Ages are in whole years, and those over 89 read ">89".
 - Drugs, measurements, organisms, specimens and procedures are given only as periop's own names for them.
   A row that it has no name for is left out.
@@ -49,6 +50,10 @@ def _days(time: str) -> pl.Expr:
     whole = (pl.col(time).dt.date() - pl.col("_index").dt.date()).dt.total_days()
     exact = ((pl.col(time) - pl.col("_index")).dt.total_seconds() / 86400).round(5)
     return pl.when(dated).then(whole).otherwise(exact).alias(time.replace("time", "day"))
+
+
+def _unknown(time: str) -> pl.Expr:
+    return pl.col(f"{time}_precision").eq_missing("unreadable").alias(time.replace("time", "unknown"))
 
 
 def _listed(records: Records) -> dict[str, tuple[pl.DataFrame, list[str | pl.Expr]]]:
@@ -71,7 +76,7 @@ def _listed(records: Records) -> dict[str, tuple[pl.DataFrame, list[str | pl.Exp
         .join(operated.select("surgery_id", "patient_id"), on="surgery_id")
     )
     definition = pl.when(col("definition").is_in(["NHSN", "NSQIP", "ECDC"])).then("definition")
-    span = [_days("start_time"), _days("end_time")]
+    span = [_days("start_time"), _days("end_time"), _unknown("end_time")]
     return {
         "surgeries": (
             operated,
@@ -85,7 +90,7 @@ def _listed(records: Records) -> dict[str, tuple[pl.DataFrame, list[str | pl.Exp
                 *_FACTS,
             ],
         ),
-        "patients": (records["patients"], [_days("death_time")]),
+        "patients": (records["patients"], [_days("death_time"), _unknown("death_time")]),
         "stays": (records["stays"], ["kind", *span]),
         "medications": (
             terms.read_antibacterials(records["medications"], taught).filter(col("agent").is_not_null()),

@@ -46,7 +46,7 @@ class Merger:
         """One file. Files are merged in turn, so overlapping ones add nothing twice."""
         table = source.checker.table
         tally, staged, unread = Tally(table.name, source.origin), Staged(self._scratch), []
-        withdrawn, barred, resent = [], 0, False
+        withdrawn, barred, resent, matched = [], 0, False, False
         for checked in source.batches():
             tally.read += checked.read
             admitted = self._admitted(checked.rows)
@@ -76,6 +76,7 @@ class Merger:
                     clashing = rows.drop_nulls(key).join(sifted.rows, on=key, how="anti")
                     unread.append(source.checker.as_unread(clashing))
                 rows = sifted.rows
+            matched = matched or self._any_operated(table, shard, rows)
             if MISDATED in rows.columns:
                 unread.append(_nothing_placed(rows.drop_nulls(MISDATED), source.checker.zone))
             if table.name == "surgeries" and not source.operations:
@@ -89,6 +90,8 @@ class Merger:
         if withdrawn:
             self._withdraw(table, pl.concat(withdrawn), tally)
 
+        if tally.kept and not matched and "surgeries" in self.batch.view().counts:
+            tally.notices.append("no patient here has an operation; check that patient_id is written alike")
         if barred:
             tally.notices.append(f"{barred:,} rows of erased patients were set aside, and are not listed")
         if source.ignored_columns:
@@ -97,6 +100,12 @@ class Merger:
             f"{name} is midnight on every row, so it was read as dates" for name in source.dates
         ]
         return tally
+
+    def _any_operated(self, table: Table, shard: int, rows: pl.DataFrame) -> bool:
+        if table.name in _UNSPLIT:
+            return True
+        operated = self.batch.view().stored("surgeries", shard)["patient_id"]
+        return rows["patient_id"].is_in(operated.implode()).any()
 
     def split(self, table: Table, rows: pl.DataFrame) -> dict[int, pl.DataFrame]:
         return {WHOLE: rows} if table.name in _UNSPLIT else self._numbers.by_shard(rows)

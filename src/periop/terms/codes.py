@@ -31,7 +31,9 @@ _SHAPES = (
 )
 # One cell may list an admission's codes: "I10; T81.41XA". "998,59" is one code with a decimal comma.
 _CODE = r"(?:[A-Z]\d[0-9A-Z]{1,5}|\d[0-9A-Z]{6}|\d{3,}|\d\d(?=\.))(?:\.\w+)?"
-_NEXT_CODE = re.compile(rf"(?:[;|,/+\n] ?|(?:(?<=\d)|(?<=\d[A-Z])|(?<=X[ADS])) )(?={_CODE}(?![^\s;|,/+:]))")
+_NEXT_CODE = re.compile(
+    rf"(?:[;|,+\n] ?|/ ?(?=[A-Z]|\d+\.)|(?:(?<=\d)|(?<=\d[A-Z])|(?<=X[ADS])) )(?={_CODE}(?![^\s;|,/+:]))"
+)
 _COLUMNS = {"normal_code": pl.String, "code_system": pl.String, "code_lists": pl.List(pl.String)}
 
 

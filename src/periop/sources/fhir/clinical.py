@@ -2,8 +2,9 @@
 
 import base64
 import re
+from calendar import monthrange
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from email.message import Message
 
 from periop.records import TABLES, choices
@@ -105,11 +106,20 @@ def procedure(resource: Json, links: Links) -> Iterator[Row]:
         yield "orders", {"time": start, "name": name} | void
 
 
+def _partial_onset(onset: str, recorded: str) -> dict[str, str | None]:
+    """A year or a month as the days that it could mean, up to the day on which it was recorded."""
+    year, month = int(onset[:4]), int(onset[5:] or 0)
+    last = date(year, month or 12, monthrange(year, month or 12)[1])
+    return {"time": date(year, month or 1, 1).isoformat(), "end_time": min(last.isoformat(), recorded)}
+
+
 def condition(resource: Json, links: Links) -> Iterator[Row]:
     code, system = best_code(resource.get("code"))
-    onset, recorded = when(resource, "onset")[0], resource.get("recordedDate")
+    onset, recorded = when(resource, "onset")[0], resource.get("recordedDate") or ""
     visit = links.follow(resource, resource.get("encounter"), "Encounter")
     row = {"time": dated(onset or recorded), "code": code, "system": system, "reported_time": dated(recorded)}
+    if onset and len(onset) < 10 and len(recorded) >= 10:
+        row |= _partial_onset(onset, recorded[:10])
     if visit:
         admitted = _kind(visit) == "inpatient"
         row["source"] = "hospital" if admitted else "physician"

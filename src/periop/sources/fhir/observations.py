@@ -108,13 +108,15 @@ def observation(resource: Json, links: Links, url: str | None) -> Iterator[Row]:
         if cultured and ("valueQuantity" not in resource or _susceptibility(resource)):
             yield from _cultures(line, links)
             return
+    # What was collected over a period, such as urine, is charted and known at its end.
+    start, end = when(resource, "effective")
     for place, part in enumerate([resource, *resource.get("component", ())]):
         value, unit = amount(part.get("valueQuantity"))
         value = value or (str(part["valueInteger"]) if "valueInteger" in part else _in_words(part))
         if value is None and not place and ("component" in resource or "hasMember" in resource):
             continue
         row = {
-            "time": when(resource, "effective")[0],
+            "time": end or start,
             "name": _measure(part.get("code")),
             "value": value,
             "unit": unit,

@@ -66,6 +66,8 @@ def _unbundled(resource: object, url: object = None) -> Iterator[tuple[Json, str
     entries = resource.get("entry")
     for entry in entries if isinstance(entries, list) else ():
         if isinstance(entry, dict):
+            if isinstance(request := entry.get("request"), dict) and request.get("method") == "DELETE":
+                yield {"resourceType": "requests to delete (not carried out)"}, None
             yield from _unbundled(entry.get("resource"), entry.get("fullUrl"))
 
 
