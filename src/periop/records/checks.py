@@ -9,7 +9,9 @@ import polars as pl
 
 from periop.errors import InputError
 from periop.records import choices, numbers, problems, times
+from periop.records.cells import trimmed
 from periop.records.conventions import Conventions
+from periop.records.faults import Faults
 from periop.records.marks import FAULT, FILE, LEFT_OUT, MISDATED, OVERFLOW, REMARK, SURGICAL
 from periop.records.problems import KEPT, LEFT_EMPTY, LINE, SET_ASIDE
 from periop.records.schema import PRECISION, UNREAD, Column, Table, precision_of
@@ -17,11 +19,6 @@ from periop.terms.doses import dose_unit
 
 NOTE_LIMIT = 16 * 2**20
 
-_NULLS = ["", "NULL", "null", "\\N", "#N/A"]
-# "NA" can be sodium, so these blank only the columns that are not a row's subject.
-_BLANKS = [*_NULLS, "NA", "N/A", "n/a", "NaN", "nan", "NaT", "-", "--", "?", "."]
-_NOTHING = ["none", "na", "alive"]
-_UNKNOWNS = ["unknown", "unk", "not recorded", "not known", "missing"]
 _SCIENTIFIC = r"^\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+$"
 _CLOCK_ONLY = r"(?i)^\d\d?[:h]\d\d(?::\d\d)?(?: ?[ap]m)?$"
 # Past these, an end is a slip: 02:30 for half past two in the afternoon, or the wrong month.
@@ -65,8 +62,8 @@ class Checker:
         return self.conventions.table
 
     def check(self, batch: pl.DataFrame) -> Checked:
-        given = self._trimmed(batch)
-        faults = _Faults(self.conventions, given)
+        given = trimmed(batch, self.conventions)
+        faults = Faults(self.conventions, given)
         for mark, action in ((LEFT_OUT, SET_ASIDE), (FAULT, SET_ASIDE), (REMARK, KEPT), (MISDATED, KEPT)):
             if mark in given.columns:
                 faults.add(given[mark].is_not_null(), None, pl.col(mark), action)
@@ -99,47 +96,7 @@ class Checker:
     def _days(self, instants: pl.Series) -> pl.Series:
         return instants.dt.convert_time_zone(self.source_zone or self.zone).dt.strftime("%Y-%m-%d ")
 
-    def _trimmed(self, batch: pl.DataFrame) -> pl.DataFrame:
-        """Text without its padding, blanks as nulls, and no empty rows."""
-        columns = {column.name: column for column in self.table.columns}
-        trimmed, blanks = [], {}
-        for name, dtype in batch.drop(LINE).schema.items():
-            column = columns.get(name)
-            kind = column.kind if column else "text"
-            if (kind == "time" and dtype in (pl.Date, pl.Datetime)) or (
-                kind == "number" and dtype.is_numeric()
-            ):
-                trimmed.append(pl.col(name).fill_nan(None) if dtype.is_float() else pl.col(name))
-                continue
-            text = pl.col(name).cast(pl.String)
-            if kind == "prose":
-                trimmed.append(pl.when(text.str.contains(r"\S")).then(text.str.replace_all(r"\r\n?", "\n")))
-                continue
-            trimmed.append(text.str.strip_chars())
-            blanks[name] = _NULLS if name == self.table.subject else _BLANKS
-        try:
-            batch = batch.with_columns(trimmed)
-        except pl.exceptions.PolarsError as error:
-            odd = [n for n, t in batch.schema.items() if t.is_nested() or t in (pl.Binary, pl.Duration)]
-            raise InputError(
-                f"{self.conventions.where(odd[0]) if odd else self.conventions.origin} holds lists, "
-                "durations or bytes. Export it as text."
-            ) from error
-        # Most columns of most files need none of what follows, and finding that out is cheap.
-        for name, words in blanks.items():
-            values = batch[name]
-            short = values.filter(values.str.len_bytes() <= 4)
-            if short.unique().is_in(words).any():
-                batch = batch.with_columns(values.replace(words, None))
-        for values in batch.drop(LINE, *self.table.times, strict=False):
-            if values.dtype == pl.String and values.str.starts_with("'").any():
-                # The mark that keeps a spreadsheet from running text, or from dropping an ID's zeros.
-                batch = batch.with_columns(values.str.replace(r"^'([=+\-@\t\r]|\d+$)", "$1"))
-        if all(column.has_nulls() for column in batch.drop(LINE)):
-            batch = batch.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
-        return batch
-
-    def _id(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
+    def _id(self, column: Column, values: pl.Series, faults: Faults) -> dict[str, pl.Series]:
         if not values.rle().struct.field("value").str.contains(r'[.+"\p{Cf}]').any():
             return {column.name: values}
         damaged = values.str.contains(_SCIENTIFIC)
@@ -157,17 +114,17 @@ class Checker:
 
     _code = _id
 
-    def _text(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
+    def _text(self, column: Column, values: pl.Series, faults: Faults) -> dict[str, pl.Series]:
         if column.name == "outcome":
             values = values.str.to_lowercase().str.replace_all(r"[\s/-]+", "_")
         return {column.name: values.str.to_uppercase() if column.name == "definition" else values}
 
-    def _prose(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
+    def _prose(self, column: Column, values: pl.Series, faults: Faults) -> dict[str, pl.Series]:
         long = values.str.len_bytes() > NOTE_LIMIT
         faults.add(long, column.name, f"is longer than the limit of {NOTE_LIMIT >> 20} MiB", SET_ASIDE)
         return {column.name: values}
 
-    def _time(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
+    def _time(self, column: Column, values: pl.Series, faults: Faults) -> dict[str, pl.Series]:
         parsed = times.parse(values, self.conventions.date_order, past=column.name == "birth_date")
         timed = parsed["local"].is_not_null() & ~parsed["dated"]
         if (timed & parsed["utc"]).any():
@@ -190,7 +147,7 @@ class Checker:
         faults.add(precision == "hour", column.name, reason, KEPT)
         return {column.name: instant, precision_of(column.name): precision}
 
-    def _number(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
+    def _number(self, column: Column, values: pl.Series, faults: Faults) -> dict[str, pl.Series]:
         decimal = partial(self.conventions.decimal, column.name)
         if column.name == "age" and values.dtype == pl.String:
             values = values.str.replace(r"(?i) ?(?:\+|(?:or|and) (?:older|over))$", "")
@@ -220,7 +177,7 @@ class Checker:
             number = number.set(outside, None)
         return read | {column.name: number}
 
-    def _choice(self, column: Column, values: pl.Series, faults: "_Faults") -> dict[str, pl.Series]:
+    def _choice(self, column: Column, values: pl.Series, faults: Faults) -> dict[str, pl.Series]:
         meanings = {text: choices.meaning(column, text) for text in values.drop_nulls().unique()}
         meant = values.replace_strict(meanings, default=None, return_dtype=pl.String)
         expected = f"one of {', '.join(choices.accepted(column))}; a mapping's `values` can translate it"
@@ -230,7 +187,7 @@ class Checker:
 
     _flag = _choice
 
-    def _completed(self, rows: pl.DataFrame, given: pl.DataFrame, faults: "_Faults") -> pl.DataFrame:
+    def _completed(self, rows: pl.DataFrame, given: pl.DataFrame, faults: Faults) -> pl.DataFrame:
         """Rules that span columns, and the columns that the file lacks."""
         table, schema = self.table, self.table.schema(self.zone)
         if "_unit" in rows.columns:
@@ -258,9 +215,7 @@ class Checker:
             *schema, *extras, *(n for n in (LINE, FILE, SURGICAL, MISDATED) if n in rows.columns)
         )
 
-    def _with_possible_ends(
-        self, rows: pl.DataFrame, start: str, end: str, faults: "_Faults"
-    ) -> pl.DataFrame:
+    def _with_possible_ends(self, rows: pl.DataFrame, start: str, end: str, faults: Faults) -> pl.DataFrame:
         early, operation = times.latest(end) < pl.col(start), self.table.name == "surgeries"
         if rows["_shares_date"].any():
             next_day = pl.col(end).dt.offset_by("1d")
@@ -303,40 +258,3 @@ def _one_spelling(units: pl.Series) -> pl.Series:
     meant = {unit: dose_unit(unit) for unit in units.drop_nulls().unique()}
     masses = {unit: repr(said) for unit, said in meant.items() if said[0] == "mass"}
     return units.replace(masses).str.to_lowercase()
-
-
-@dataclass
-class _Faults:
-    """The problems of one batch, and which of its rows they set aside."""
-
-    conventions: Conventions
-    given: pl.DataFrame
-    found: list[pl.DataFrame] = field(default_factory=list)
-    rejected: pl.Series | None = None
-
-    def add(self, where: pl.Series, column: str | None, reason: str | pl.Expr, action: str) -> None:
-        if not where.any():
-            return
-        where = where.fill_null(False)
-        # A row that is set aside is listed once, for its first fault.
-        fresh = where if self.rejected is None else where & ~self.rejected
-        fields: dict[str, str | pl.Expr] = {
-            "file": self.conventions.origin,
-            "table": self.conventions.table.name,
-        }
-        if column:
-            fields["column"] = self.conventions.headers.get(column, column)
-            fields["value"] = pl.col(column).cast(pl.String).str.head(200)
-        self.found.append(problems.listed(self.given.filter(fresh), reason=reason, action=action, **fields))
-        if action == SET_ASIDE:
-            self.rejected = where if self.rejected is None else where | self.rejected
-
-    def unreadable(self, column: Column, where: pl.Series, expected: str) -> pl.Series:
-        """Lists values that could not be read, and returns those that do not merely say "unknown"."""
-        needed = column.required or column.strict
-        if where.any() and not needed:
-            # A blank end or death means "not yet", which an unknown one does not.
-            blanks = _NOTHING if column.known == column.name else _NOTHING + _UNKNOWNS
-            where = where & ~self.given[column.name].cast(pl.String).str.to_lowercase().is_in(blanks)
-        self.add(where, column.name, f"is not {expected}", SET_ASIDE if needed else LEFT_EMPTY)
-        return where.fill_null(False)

@@ -16,7 +16,7 @@ from periop.records.updates import REPLACED
 FILED_UNDER = "filed_under"
 """The patient ID that the row came with."""
 PATIENT_TABLES = [name for name, table in TABLES.items() if "patient_id" in table.names]
-ALIASES = pl.Schema({FILED_UNDER: pl.String, "into": pl.String, "time": pl.Datetime("us", "UTC")})
+ALIASES = pl.Schema({FILED_UNDER: pl.String(), "into": pl.String(), "time": pl.Datetime("us", "UTC")})
 
 
 def versions_of(table: str) -> str:

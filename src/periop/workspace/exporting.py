@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from periop.outcomes import finish, outcomes
+from periop.outcomes import OUTCOMES, finish, outcomes
 from periop.records import Records
 from periop.records.verdicts import Outcome
 from periop.sources.meds_writer import write_meds
@@ -12,7 +12,7 @@ from periop.sources.results import new_folder
 from periop.sources.shareable import write_shareable
 from periop.workspace.shards import Shards
 
-_DERIVED = ["aki_48h", "respiratory_failure", "death", "death_30d", "icu_admission", "readmission_30d"]
+_DERIVED = list(OUTCOMES)
 
 
 def _answers(records: Records, results: pl.DataFrame) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from periop.errors import InputError
 from periop.records.problems import LINE
+from periop.records.text import decoded
 from periop.sources.files import read_table
 from periop.sources.nhsn_workbook import nhsn_codes
 from periop.sources.results import replacing
@@ -58,7 +59,7 @@ class Teaching(Shards):
         self.context()  # refuses a missing workspace or a damaged file
         path = self.folder / "terms.toml"
         with FileLock(self.folder / "terms.lock", mode=0o600):
-            document = tomlkit.parse(path.read_text("utf-8-sig") if path.is_file() else "")
+            document = tomlkit.parse(decoded(path.read_bytes(), path.name) if path.is_file() else "")
             yield document
             with replacing(path) as draft:
                 draft.write_text(tomlkit.dumps(document), "utf-8")

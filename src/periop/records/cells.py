@@ -1,0 +1,50 @@
+"""Cells as they were meant, before any is read as a time, a number or a choice."""
+
+import polars as pl
+
+from periop.errors import InputError
+from periop.records.conventions import Conventions
+from periop.records.problems import LINE
+
+_NULLS = ["", "NULL", "null", "\\N", "#N/A"]
+# "NA" can be sodium, so these blank only the columns that are not a row's subject.
+_BLANKS = [*_NULLS, "NA", "N/A", "n/a", "NaN", "nan", "NaT", "-", "--", "?", "."]
+
+
+def trimmed(batch: pl.DataFrame, conventions: Conventions) -> pl.DataFrame:
+    """Text without its padding, blanks as nulls, and no empty rows."""
+    columns = {column.name: column for column in conventions.table.columns}
+    tidied, blanks = [], {}
+    for name, dtype in batch.drop(LINE).schema.items():
+        column = columns.get(name)
+        kind = column.kind if column else "text"
+        if (kind == "time" and dtype in (pl.Date, pl.Datetime)) or (kind == "number" and dtype.is_numeric()):
+            tidied.append(pl.col(name).fill_nan(None) if dtype.is_float() else pl.col(name))
+            continue
+        text = pl.col(name).cast(pl.String)
+        if kind == "prose":
+            tidied.append(pl.when(text.str.contains(r"\S")).then(text.str.replace_all(r"\r\n?", "\n")))
+            continue
+        tidied.append(text.str.strip_chars())
+        blanks[name] = _NULLS if name == conventions.table.subject else _BLANKS
+    try:
+        batch = batch.with_columns(tidied)
+    except pl.exceptions.PolarsError as error:
+        odd = [n for n, t in batch.schema.items() if t.is_nested() or t in (pl.Binary, pl.Duration)]
+        raise InputError(
+            f"{conventions.where(odd[0]) if odd else conventions.origin} holds lists, "
+            "durations or bytes. Export it as text."
+        ) from error
+    # Most columns of most files need none of what follows, and finding that out is cheap.
+    for name, words in blanks.items():
+        values = batch[name]
+        short = values.filter(values.str.len_bytes() <= 4)
+        if short.unique().is_in(words).any():
+            batch = batch.with_columns(values.replace(words, None))
+    for values in batch.drop(LINE, *conventions.table.times, strict=False):
+        if values.dtype == pl.String and values.str.starts_with("'").any():
+            # The mark that keeps a spreadsheet from running text, or from dropping an ID's zeros.
+            batch = batch.with_columns(values.str.replace(r"^'([=+\-@\t\r]|\d+$)", "$1"))
+    if all(column.has_nulls() for column in batch.drop(LINE)):
+        batch = batch.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
+    return batch
