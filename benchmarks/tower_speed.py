@@ -161,7 +161,7 @@ def measure() -> list[Row]:
             "(monitors, drugs, results and turnover) from "
             "python-hl7's client, on one connection that waits for each acknowledgement. Timed from when a "
             "monitor's message was due until another process read a forecast, with reasons, that knew of it. "
-            f"One logistic model; {OPERATIONS:,} operations stored, and as many imported. "
+            f"One model, of the default method; {OPERATIONS:,} operations stored, and as many imported. "
             f"All {len(stored):,} "
             f"forecasts equalled the batch ones to {max(apart, 1e-16):.0e}. Load average {load:.1f}.",
         )

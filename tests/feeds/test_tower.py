@@ -178,7 +178,7 @@ def test_missing_prophylaxis_and_a_redose_alert_by_the_audits_rules(day):
     # Cefazolin is redosed four hours after the last dose began, and the warning is 15 minutes.
     for minute in (10, 210, 216, 225):
         day.look(minute, audit=True)
-    assert [alert.reason for alert in day.tile().alerts] == ["cefazolin is due at 11:50"]
+    assert [alert.reason for alert in day.tile().alerts] == ["cefazolin redose due at 11:50"]
     day.send(228, dose("cefazolin", "11:47"))
     day.look(228, audit=True)
     assert day.alerts() == [("prophylaxis not given", "08:08", "08:10"), ("redose due", "11:36", "11:48")]

@@ -16,7 +16,7 @@ from periop.forecasts.moments import INDUCTION, as_known
 from periop.forecasts.plan import Signal
 from periop.forecasts.readings import Charted
 from periop.signals.spans import time_under
-from periop.store.tower import alerts, forecasts, frame
+from periop.store.tower import MINUTE, alerts, forecasts, frame
 
 NOT_SCORED = "not scored"
 _VITALS = {"map": "MAP", "heart_rate": "HR", "spo2": "SpO₂", "etco2": "EtCO₂", "temperature": "Temp"}
@@ -155,6 +155,7 @@ def _risk(theatre: Theatre, number: int, rows: list[dict], data: str, now: datet
         row["risk"] for row in rows if row["data"] == CURRENT and _TREND <= now - row["time"] <= 2 * _TREND
     ]
     change = newest["risk"] / max(then[-1], 1e-12) if then else None
+    rows = [*(row for row in rows[:-1] if row["occasion"] == MINUTE), newest]
     return Risk(
         *(number, forecast.outcome, forecast.threshold, data, newest["risk"], newest["alert"]),
         trend=None

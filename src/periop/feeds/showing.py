@@ -16,20 +16,19 @@ from periop.feeds.replay import Pace, play
 from periop.feeds.service import Service
 from periop.workspace import Workspace
 
-_ROOMS, _SPEED, _TRAINED_ON = 12, 20, 600
+_ROOMS, _SPEED, _TRAINED_ON = 12, 20, 800
 
 
 def simulated_model(operations: int = _TRAINED_ON) -> bytes:
     """A forecast of kidney injury. It shows the plumbing, and knows nothing about real patients."""
     from periop.learn.files import dump_model
-    from periop.learn.methods import Method
 
     with TemporaryDirectory() as folder:
         hospital = Hospital(operations, labelled=("aki",), vitals=operations, notes=False)
         hospital.write(f"{folder}/extract", "parquet")
         workspace = Workspace(f"{folder}/workspace")
         workspace.load(f"{folder}/extract")
-        return dump_model(workspace.train_forecast("aki", method=Method("logistic")).model)
+        return dump_model(workspace.train_forecast("aki").model)
 
 
 def _train(folder: Path) -> None:

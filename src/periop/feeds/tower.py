@@ -15,6 +15,7 @@ from periop.forecasts.moments import LONGEST_OPEN
 from periop.prophylaxis import due
 from periop.records import Records
 from periop.records.versions import versions_of
+from periop.reports.tower import outcome_title
 from periop.store import feed
 from periop.store import tower as tables
 from periop.store.keys import Keys
@@ -161,7 +162,7 @@ class Tower:
             if row["occasion"] == tables.MINUTE and row["surgery_id"] in leading:
                 forecast = self._models[row["model"]]
                 reason = (
-                    f"risk of {forecast.outcome.replace('_', ' ')} is at or over {forecast.threshold:.1%}"
+                    f"risk of {outcome_title(forecast.outcome)} is over {100 * forecast.threshold:.2g}%"
                 )
                 # One that was raised in silence has told nobody, so it must not hold back one that will.
                 subject = f"model {row['model']}{'' if row['shown'] else ', silent'}"
@@ -211,7 +212,7 @@ class Tower:
         yield Sighting(whose, NOT_GIVEN, "", now, None if unsure else state == "not given", row["reason"])
         dose = f"{row['agent']} at {row['due_time']:%Y-%m-%d %H:%M}" if state.startswith("redose") else None
         for subject in {*self._alerter.subjects(whose, REDOSE), dose} - {None}:
-            reason = f"{row['agent']} is due at {row['due_time']:%H:%M}" if dose else ""
+            reason = f"{row['agent']} redose due at {row['due_time']:%H:%M}" if dose else ""
             yield Sighting(whose, REDOSE, str(subject), now, None if unsure else subject == dose, reason)
 
     def audit(self) -> None:
