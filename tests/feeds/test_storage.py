@@ -1,5 +1,8 @@
 """A feed's rows beside imports: undoing, folding, merging patients and erasing them."""
 
+import gc
+import weakref
+
 import pytest
 from hl7_text import booking, dose, event, merge, message, result, vitals
 
@@ -49,6 +52,24 @@ def test_undoing_an_import_beneath_the_feed_loses_no_feed_row(
     assert len(feed.rows("measurements", "name")) == 3
     assert feed.workspace.context().zone == "America/New_York"
     feed.workspace.check()
+
+
+def test_a_dose_that_comes_by_feed_and_by_file_is_one_dose(new_feed, workspace, extract):
+    doses = "patient_id | time | drug | dose | record_id\n7 | 07:40 | Cefazolin | 2 g | 881"
+    feed = new_feed(workspace=workspace(surgeries=LOG, medications=doses))
+    feed.accept(dose("cefazolin", "07:40"), dose("cefazolin", "11:40"))
+    feed.workspace.load(extract(medications=doses + "\n7 | 11:40 | Cefazolin | 2 g | 882"))
+    assert feed.rows("medications", "time") == [("07:40",), ("11:40",)]
+
+
+def test_a_shards_rows_are_freed_without_a_collection(workspace):
+    loaded = workspace(surgeries=LOG)
+    gc.disable()
+    try:
+        [held] = loaded.each_shard(lambda records: weakref.ref(records["surgeries"]), "Reading")
+        assert held() is None
+    finally:
+        gc.enable()
 
 
 def test_many_compactions_leave_few_files_and_every_row(feed):

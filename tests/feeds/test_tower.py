@@ -145,6 +145,12 @@ def test_the_tower_starts_silent_and_poor_data_is_never_a_risk(day, model):
     assert [vital.value for vital in tile.vitals] == [None] * 5
 
 
+def test_a_monitor_whose_clock_is_ahead_never_looks_live(day):
+    day.send(1, *(vitals(clock_time(minute)) for minute in range(58, 62)))
+    day.look(61)
+    assert (day.tile().data, day.tile().vitals[0].value) == ("mistimed", None)
+
+
 def test_a_risk_alert_waits_five_minutes_comes_once_and_is_counted(day, model):
     workspace = day.workspace
     workspace.add_tower_model(model)

@@ -117,7 +117,7 @@ def test_a_room_turns_stale_when_its_feed_stops_and_the_page_outlives_a_lost_con
 ):
     page, workspace = browser_page, theatre.workspace
     workspace.show_tower_risks(True)
-    workspace.users.add("ann", "reviewer", password=None)
+    workspace.users.add("ann", "reviewer", "blue kettle moon")
     with in_a_thread(app := create_app(workspace, theatre.settings)) as address:
         session = {
             "name": app.state.site.cookie("session"),

@@ -18,7 +18,7 @@ from periop.forecasts.readings import Charted
 from periop.signals.spans import time_under
 from periop.store.tower import MINUTE, alerts, forecasts, frame
 
-NOT_SCORED = "not scored"
+NOT_SCORED, MISTIMED = "not scored", "mistimed"
 _VITALS = {"map": "MAP", "heart_rate": "HR", "spo2": "SpO₂", "etco2": "EtCO₂", "temperature": "Temp"}
 _MINUTE = timedelta(minutes=1)
 _SCORED_WITHIN, _TREND, _HISTORY = 3 * _MINUTE, 15 * _MINUTE, 60 * _MINUTE
@@ -96,6 +96,14 @@ def _number(value: float) -> float | None:
     return None if np.isnan(value) else round(float(value), 1)
 
 
+def _mistimed(theatre: Theatre, now: datetime) -> set[str]:
+    """Patients whose monitor's clock runs ahead. Its old readings would otherwise pass for the present."""
+    time, slack = pl.col("time"), _FRESH_MINUTES * _MINUTE
+    about_now = time.dt.epoch("s").is_between((now - slack).timestamp(), (now + slack).timestamp())
+    rows = theatre.records["measurements"].filter(about_now, time > pl.col("received_time") + slack)
+    return set(rows["patient_id"].unique())
+
+
 def _readings(theatre: Theatre, operations: list[Operation], now: datetime) -> list[dict[str, object]]:
     charted = Charted.of(
         theatre.records,
@@ -111,12 +119,12 @@ def _readings(theatre: Theatre, operations: list[Operation], now: datetime) -> l
     )
     limit, essential = knowledge("signals")["hypotension"][0], knowledge("signals")["essential"]
     under = time_under(traces["map"], charted.elapsed, limit)["minutes"]
-    found: list[dict[str, object]] = []
-    for at in range(len(operations)):
+    mistimed, found = _mistimed(theatre, now), list[dict[str, object]]()
+    for at, operation in enumerate(operations):
         vitals = {}
         for name, label in _VITALS.items():
             value, age = (column[at] for column in last[name])
-            fresh = bool(age <= _FRESH_MINUTES)
+            fresh = bool(age <= _FRESH_MINUTES) and operation.patient_id not in mistimed
             vitals[name] = Vital(
                 label,
                 signals[name].unit,
@@ -136,7 +144,7 @@ def _readings(theatre: Theatre, operations: list[Operation], now: datetime) -> l
         found.append(
             {
                 "vitals": list(vitals.values()),
-                "data": data,
+                "data": MISTIMED if operation.patient_id in mistimed else data,
                 "data_age_minutes": max(ages, default=None),
                 "hypotension_minutes": _number(under[at]),
             }

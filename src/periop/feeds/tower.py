@@ -18,6 +18,7 @@ from periop.records.versions import versions_of
 from periop.reports.tower import outcome_title
 from periop.store import feed
 from periop.store import tower as tables
+from periop.store.erasure import Erased
 from periop.store.keys import Keys
 from periop.store.watched import Watched
 from periop.timeline import latest
@@ -161,9 +162,7 @@ class Tower:
         for row in forecasts:
             if row["occasion"] == tables.MINUTE and row["surgery_id"] in leading:
                 forecast = self._models[row["model"]]
-                reason = (
-                    f"risk of {outcome_title(forecast.outcome)} is over {100 * forecast.threshold:.2g}%"
-                )
+                reason = f"risk of {outcome_title(forecast.outcome)} is over {100 * forecast.threshold:.2g}%"
                 # One that was raised in silence has told nobody, so it must not hold back one that will.
                 subject = f"model {row['model']}{'' if row['shown'] else ', silent'}"
                 yield Sighting(
@@ -176,6 +175,11 @@ class Tower:
                     row["model"],
                     row["shown"],
                 )
+
+    def _overtaken(self, operations: list[Operation]) -> bool:
+        """Whether one of these patients was erased during the pass. The next pass then does its work."""
+        patients = pl.Series("patient_id", [each.patient_id for each in operations], pl.String).to_frame()
+        return len(Erased(self._workspace.store).without(patients)) < len(patients)
 
     def score(self) -> None:
         """Takes in what has arrived, and stores a forecast for it and for every minute that has passed."""
@@ -194,6 +198,8 @@ class Tower:
         names = {each.surgery_id for each in going_on}
         if len(moments) or names != self._going_on:
             with self._workspace.store.writing() as connection:
+                if self._overtaken(operations):
+                    return
                 feed.add(connection, tables.forecasts, forecasts)
                 self._count_minutes(connection, operations, moments, names - self._going_on, now)
                 for sighting in self._risk_sightings(
@@ -233,6 +239,8 @@ class Tower:
                 if row["surgery_id"] in leading
             ]
             with self._workspace.store.writing() as connection:
+                if self._overtaken(theatre.operations):
+                    return
                 for sighting in (each for row in states for each in self._dose_sightings(row, now)):
                     self._alerter.see(connection, sighting)
         self._audited, self._prophylaxis = now, {row["surgery_id"]: row for row in states}

@@ -12,6 +12,8 @@ from periop.records.times import is_exact
 
 ROW = "_row"
 """A stored row's number, which a correction retires."""
+FED = "HL7 "
+"""Begins every `record_id` that comes from a message."""
 
 
 @dataclass(frozen=True)
@@ -104,11 +106,15 @@ def paired(table: Table, new: pl.DataFrame, old: pl.DataFrame) -> tuple[pl.DataF
     has_id = pl.col("record_id").is_not_null()
     if not (new.select(has_id.any()).item() or old.select(has_id.any()).item()):
         return new, old
-    record = _hash("patient_id", "record_id")
+    record, fed = _hash("patient_id", "record_id"), pl.col("record_id").str.starts_with(FED)
 
     def against(side: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
         matched = record.is_in(other.filter(has_id).select(record).to_series().implode())
-        natural_match = pl.col("_id").is_in(other.filter(~has_id)["_id"].implode())
+        # A feed and a file number the same event differently.
+        unlike = [other.filter(~has_id | (fed != ours))["_id"].implode() for ours in (True, False)]
+        natural_match = (
+            pl.when(fed).then(pl.col("_id").is_in(unlike[0])).otherwise(pl.col("_id").is_in(unlike[1]))
+        )
         return side.with_columns(
             _id=pl.when(has_id & (matched | ~natural_match)).then(record).otherwise("_id")
         )

@@ -90,6 +90,10 @@ class Filed:
         survivor, current, earlier = survivors(self.aliases), cache(self.current), cache(self.earlier)
         now_known_as = pl.col(FILED_UNDER).replace(survivor).alias("patient_id")
 
+        # `read` must not call itself: a closure that does is freed only by a full collection, rows and all.
+        def whole(name: str) -> pl.DataFrame:
+            return merged(tables[name], current(name), survivor)
+
         def read(name: str) -> pl.DataFrame:
             if name == "labels":
                 return current(name).join(current("surgeries"), on="surgery_id", how="semi")
@@ -98,9 +102,9 @@ class Filed:
             if name == "revisions":
                 return revisions().select(now_known_as, "time").drop_nulls().unique()
             if name == UNREAD.name:
-                return _still_unread(merged(UNREAD, current(name), survivor), read)
+                return _still_unread(whole(name), whole)
             if name in tables:
-                return merged(tables[name], current(name), survivor)
+                return whole(name)
             table = name.removesuffix(versions_of(""))
             rows = pl.concat([earlier(table), current(table)], how="diagonal")
             return rows.with_columns(pl.col("patient_id").alias(FILED_UNDER)).with_columns(now_known_as)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from periop.records.identity import FED
 from periop.sources.hl7.message import NULL, Message, Segment, Segments
 from periop.sources.hl7.site import Site
 from periop.sources.hl7.times import Times
@@ -67,6 +68,7 @@ class About:
     """Something was kept for a later message, even if no row came of it yet."""
 
     def say(self, table: str, where: str, row: Row, *, withdrawn: bool = False) -> None:
+        row = row | ({"record_id": f"{FED}{row['record_id']}"} if row.get("record_id") else {})
         self.said.append(Statement(table, {"patient_id": self.patient_id} | row, where, withdrawn))
         # The row that is taken back may have come under an ID that has since been merged into this one.
         for old in self.known.get("merged", []) if withdrawn and "patient_id" not in row else ():
