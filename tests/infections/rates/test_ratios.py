@@ -103,7 +103,7 @@ def test_loaded_coefficients_give_each_risk_and_each_exclusion(workspace):
         (model(terms='{field = "shoe", per = 1, coefficient = 1}'), "field"),
         (model().replace(b"COLO", b"COLON"), "COLON"),
         (model().replace(b"NHSN", b"CDC"), "CDC"),
-        (b"\xff\xfe", "UTF-8"),
+        (b"\xff\xfe", "not valid TOML"),
     ],
 )
 def test_a_faulty_model_is_refused(workspace, text, named):
