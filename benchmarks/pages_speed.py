@@ -38,6 +38,10 @@ class Reviewer:
         while (answer := client.get("/api/queue")).status_code == 503:
             pass
         assert answer.json()["total"] == operations
+        idle = 0
+        while idle < 3:  # the server prepares its pages after an import
+            time.sleep(0.3)
+            idle = idle + 1 if client.get("/results/progress").json()["finished"] else 0
         self.open = [row["key"] for row in client.get("/api/queue?show=open").json()["rows"]]
         self.others = [row["key"] for row in client.get("/api/queue?show=decided").json()["rows"]]
 
