@@ -10,10 +10,9 @@ import typer
 from periop.cli import commands
 from periop.errors import InputError
 
-
 # The order of the work; any other command follows.
-_ORDER = "demo run serve import mapping audit screen case review reviews safety rates outcomes report train predict"
-_ORDER += " evaluate compare models"
+_ORDER = "demo run serve import mapping audit screen case review reviews safety rates outcomes report"
+_ORDER += " train predict evaluate compare models"
 
 
 def _place(command: typer.models.CommandInfo) -> int:

@@ -9,10 +9,10 @@ from periop.cli import application
 
 _INTRODUCTION = """# Commands
 
-`-w FOLDER` names the workspace; the default is `$PERIOP_WORKSPACE`, else `./periop-workspace`. `-o` chooses a format
-by its ending: `.csv`, `.xlsx`, `.parquet`, `.json` or `.html`. Without it, a summary is printed. The exit code is 0
-when done, 2 for wrong usage, and 3 when input is refused. `--help` after a command explains its options. This page
-is generated from the commands themselves.
+`-w FOLDER` names the workspace; the default is `$PERIOP_WORKSPACE`, else `./periop-workspace`. `-o` chooses
+a format by its ending: `.csv`, `.xlsx`, `.parquet`, `.json` or `.html`. Without it, a summary is printed.
+The exit code is 0 when done, 2 for wrong usage, and 3 when input is refused. `--help` after a command
+explains its options. This page is generated from the commands themselves.
 
 | Command | Does | Options |
 |---|---|---|"""

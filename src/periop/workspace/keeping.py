@@ -38,7 +38,7 @@ class Keeping(Shards):
         return checked
 
     def erase(self, patient_id: str, *, by: str | None = None) -> int:
-        """Destroys a patient's records, reviews and results, and bars their return. Returns the rows erased."""
+        """Destroys a patient's records, reviews and results, and bars their return. Counts the rows."""
         self.require()
         with self.store.changing_files() as scratch:
             compact(self.store, scratch)

@@ -11,6 +11,7 @@ import polars as pl
 
 from periop.errors import InputError
 from periop.records import TABLES, Context, Records
+from periop.records.text import decoded
 from periop.store import Snapshot, Store
 from periop.store.results import Job, up_to_date
 from periop.workspace.cluster import on_cluster
@@ -37,9 +38,9 @@ class Shards:
     def _taught(self) -> dict[str, dict[str, str]]:
         path = self.folder / "terms.toml"
         try:
-            return tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
-        except (tomllib.TOMLDecodeError, UnicodeError) as error:
-            raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from error
+            return tomllib.loads(decoded(path.read_bytes(), path.name)) if path.is_file() else {}
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path} is not valid TOML: {error}") from error
 
     def require(self) -> None:
         if not self.store.exists:
