@@ -21,8 +21,8 @@ TRIED = (
     "Everything was chosen by five-fold cross-validation on set a, and set b was scored once. What each idea "
     "gave there (AUROC, average precision): LightGBM on seven summaries of each signal 0.870, 0.536; on "
     "levels and trends over several spans 0.873, 0.543; with random cuts 0.876, 0.549; an additive model "
-    "0.868, 0.538; their blends 0.876 to 0.877, 0.550 to 0.556; the blend given every feature of shape 0.871, "
-    "0.545; with a severity score 0.876, 0.551; with earlier windows as more rows 0.877, 0.558; with monotone "
+    "0.868, 0.538; their blends 0.876 to 0.877, 0.550 to 0.556; the blend given all shape features 0.871, "
+    "0.545; with a severity score 0.876, 0.551; with earlier windows added 0.877, 0.558; with monotone "
     "constraints 0.876, 0.554; with a kernel model 0.873, 0.544; with the network 0.874, 0.546; the network "
     "alone 0.850, 0.498; trees given its filters 0.864, 0.528; density regression 0.866, 0.533."
 )
