@@ -23,6 +23,11 @@ class Server:
         resident = subprocess.run(["ps", "-o", "rss=", "-p", str(self.process.pid)], capture_output=True)
         return int(resident.stdout) / 1024
 
+    def cpu(self) -> float:
+        """Processor seconds so far."""
+        used = subprocess.run(["ps", "-o", "times=", "-p", str(self.process.pid)], capture_output=True)
+        return float(used.stdout)
+
 
 @contextmanager
 def replay_server(workspace: Workspace) -> Iterator[Server]:

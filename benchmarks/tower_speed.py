@@ -127,8 +127,9 @@ def measure() -> list[Row]:
                     nightly, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
                 ) as importing:
                     live = [each for each in messages if each[0] >= timed]
+                    before = server.cpu()
                     sent, behind = _send(server, live)
-                    load = os.getloadavg()[0]
+                    load, used = os.getloadavg()[0], server.cpu() - before
                     time.sleep(2)
             finally:
                 done.set()
@@ -163,6 +164,7 @@ def measure() -> list[Row]:
             "monitor's message was due until another process read a forecast, with reasons, that knew of it. "
             f"One model, of the default method; {OPERATIONS:,} operations stored, and as many imported. "
             f"All {len(stored):,} "
-            f"forecasts equalled the batch ones to {max(apart, 1e-16):.0e}. Load average {load:.1f}.",
+            f"forecasts equalled the batch ones to {max(apart, 1e-16):.0e}. "
+            f"The server used {used:.0f} processor seconds, and the load average was {load:.1f}.",
         )
     ]

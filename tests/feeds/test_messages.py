@@ -29,6 +29,17 @@ def test_device_and_laboratory_codes_become_known_measures(feed):
     ]
 
 
+@pytest.mark.parametrize("patient", ["7", "7.0"])
+@pytest.mark.parametrize("unit", ["mmHg", "", "NA"])
+def test_a_familiar_reading_is_stored_as_a_first_one_is(new_feed, tmp_path, patient, unit):
+    readings = [("1", "08:00", "R"), ("-0.25", "08:01", "F"), ("1.500", "08:02", "R"), ("<3", "08:03", "R")]
+    readings += [("4", "20250610080400.1234", "R"), ("5", "202511020130", "R"), ("6", "20250611-0400", "R")]
+    sent = [result("^cvp", value, unit, time, status, patient=patient) for value, time, status in readings]
+    one_by_one, together = (new_feed(workspace=periop.Workspace(tmp_path / name)) for name in "ab")
+    assert [answer for each in sent for answer in one_by_one.send(each)] == together.send(*sent)
+    assert one_by_one.workspace.table("measurements").equals(together.workspace.table("measurements"))
+
+
 def test_the_time_is_obx_14_else_obr_7(feed):
     own = segment("OBX", _2="NM", _3="^pulse", _5="70", _14=at("08:05"))
     feed.accept(message("ORU^R01", f"OBR|1||||||{at('08:00')}", own, "OBX|2|NM|^SpO2||97"))

@@ -244,7 +244,7 @@ def board(service: Service) -> Board:
         shown=shown,
         models=len(models),
         simulated_models=any(model.simulated for model in models),
-        last_message_minutes=intake.last and round((now - intake.last) / _MINUTE, 1),
+        last_message_minutes=round((now - intake.last) / _MINUTE, 1) if intake.last else None,
         faults=faults,
         rooms=_tiles(service, theatre, shown, now) if theatre else [],
     )

@@ -82,7 +82,7 @@ def _dose(row: Row) -> Iterator[Event]:
         6: _text(row["dose"]),
         7: _text(row["unit"]),
     }
-    fields |= {19: _text(row["indication"]), 20: _DOSE_STATUSES.get(row["status"], row["status"])}
+    fields |= {19: _text(row["indication"]), 20: _DOSE_STATUSES.get(row["status"]) or row["status"]}
     order, route = f"ORC|RE|{row['copy'] or ''}", f"RXR|{_text(row['route'])}"
     yield row["known"], "RAS^O17", [order, _segment("RXA", fields), route]
     if row["ended"]:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from periop.feeds.clock import Clock
 from periop.feeds.faults import log, log_fault
+from periop.sources.hl7.familiar import Familiar
 from periop.sources.hl7.interpreting import Interpreted, Outcome, interpret
 from periop.sources.hl7.message import REJECT, Answer, Message, RefusalError, header_fields, text_of
 from periop.sources.hl7.statements import Known, Row
@@ -28,9 +29,11 @@ _FAULT = Answer(REJECT, "periop failed while reading it. This is a fault in peri
 
 
 class _Surroundings:
-    def __init__(self, workspace: Workspace, connection: sa.Connection, zone: str | None) -> None:
+    def __init__(
+        self, workspace: Workspace, connection: sa.Connection, zone: str | None, familiar: Familiar
+    ) -> None:
         self._workspace, self._connection, self.zone = workspace, connection, zone
-        self.admitted = Erased(workspace.store).without
+        self.admitted, self.familiar = Erased(workspace.store).without, familiar
 
     def has_stored(self, digest: str) -> bool:
         return feed.has_stored(self._connection, digest)
@@ -70,7 +73,7 @@ def _store(connection: sa.Connection, read: Interpreted) -> None:
 class Intake:
     def __init__(self, workspace: Workspace, mapping: Mapping, clock: Clock) -> None:
         self._workspace, self._mapping, self.clock = workspace, mapping, clock
-        self._storing = Lock()
+        self._storing, self._familiar = Lock(), Familiar()
         self.arrived = Event()
         self.answers: Counter[str] = Counter()
         self.first: datetime | None = None
@@ -100,7 +103,7 @@ class Intake:
 
     def _stored(self, contents: Sequence[bytes]) -> list[Answer]:
         with self._storing, self._workspace.store.writing() as connection:
-            around = _Surroundings(self._workspace, connection, self._zone)
+            around = _Surroundings(self._workspace, connection, self._zone, self._familiar)
             read = interpret(contents, self._mapping, around, self.clock.next, self._admit)
             _store(connection, read)
             self.first = self.first or next((o.received for o in read.outcomes if o.digest), None)

@@ -37,9 +37,13 @@ _read: WeakKeyDictionary[sa.Engine, dict[int, Entry]] = WeakKeyDictionary()
 
 def append(connection: sa.Connection, table: Table, updates: pl.DataFrame) -> None:
     """Adds checked updates, each with its `received_time`, within the caller's transaction."""
-    sent = updates[SENT].unique(maintain_order=True).to_list()
-    plain = updates.select(*table.schema(), SENT, ORDER).with_columns(pl.col(pl.Datetime).dt.epoch("us"))
-    columns = {column.name: column.to_list() for column in plain if column.null_count() < len(column)}
+    filled = [
+        column
+        for name in (*table.schema(), SENT, ORDER)
+        if (column := updates[name]).null_count() < len(column)
+    ]
+    columns = {c.name: (c.to_physical() if c.dtype == pl.Datetime else c).to_list() for c in filled}
+    sent = list(dict.fromkeys(columns[SENT]))
     columns[SENT] = [sent.index(mark) for mark in columns[SENT]]
     connection.execute(catalogue.journal.insert(), {"table": table.name, "sent": sent, "rows": columns})
 

@@ -70,7 +70,7 @@ class Watched:
             raise
 
     def _take(self, snapshot: Snapshot, updates: dict[str, pl.DataFrame], lately: pl.Expr) -> set[str]:
-        news, arrived = set(), set()
+        news, arrived = set[str](), set[str]()
         for name, rows in updates.items():
             theirs = _of(self._patients)
             if name == "surgeries":

@@ -64,8 +64,8 @@ def replay(
                 timezone=context.zone,
                 simulated=context.simulated,
                 coverage=context.coverage,
-                language=context.language,
-            )  # type: ignore[arg-type]
+                language="pt" if context.language == "pt" else "en",
+            )
             messages = programmes.in_order(parts)
         else:
             start, mapping = next_morning(None if to else ws), programmes.SIMULATED_SITE

@@ -59,7 +59,7 @@ def serve(
         from periop.feeds.service import Service
         from periop.sources.mapping import load_mapping
 
-        site, clock = mapping and load_mapping(mapping), ReplayClock() if replay else None
+        site, clock = load_mapping(mapping) if mapping else None, ReplayClock() if replay else None
         feed = Service(
             served,
             hl7_port,

@@ -1,6 +1,5 @@
 """Many messages' statements through the same checks as a file's rows, one table at a time."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,15 +12,15 @@ from periop.records import TABLES
 from periop.records.checks import Checker
 from periop.records.conventions import Conventions
 from periop.records.problems import LINE, SET_ASIDE
-from periop.records.schema import UNREAD, Column, precision_of
+from periop.records.schema import UNREAD, precision_of
 from periop.records.updates import ORDER, SENT, WITHDRAWN, sent_mark
+from periop.sources.hl7.familiar import TABLE, Familiar, series
 from periop.sources.hl7.statements import Statement
 from periop.sources.mapping import Mapping
 
-_UTC, _PLAIN = re.compile(r"20[-\d]{8}T[\d:.]+Z"), re.compile(r"-?[0-9]{1,12}(?:\.[0-9]{1,2})?")
-
 Received = tuple[datetime, Sequence[Statement]]
 """One message: when it came, and what it said."""
+_Said = tuple[int, datetime, Statement]
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,7 @@ class Updates:
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
     read: Counter[str] = field(default_factory=Counter)
+    familiar: Familiar = field(default_factory=Familiar)
 
 
 def _mark(statement: Statement) -> str:
@@ -57,27 +57,23 @@ def _mark(statement: Statement) -> str:
     return WITHDRAWN if statement.withdrawn else sent_mark([*statement.row, *times])
 
 
-def _column(column: Column, cells: list[str | None]) -> pl.Series:
-    """Typed where every cell is plain, as in a Parquet file. The checks read that several times faster."""
-    if column.kind == "time" and all(cell and _UTC.fullmatch(cell) for cell in cells):
-        return pl.Series(
-            column.name, [datetime.fromisoformat(str(cell)) for cell in cells], pl.Datetime("us", "UTC")
-        )
-    if column.kind == "number" and all(cell and _PLAIN.fullmatch(cell) for cell in cells):
-        return pl.Series(column.name, [float(str(cell)) for cell in cells], pl.Float64)
-    return pl.Series(column.name, cells, pl.String)
+def _stamped(rows: pl.DataFrame, said: Sequence[_Said], zone: str) -> pl.DataFrame:
+    received = series("received_time", [time for _, time, _ in said], pl.Datetime("us", zone))
+    marks = pl.Series(SENT, [_mark(each) for _, _, each in said], pl.String)
+    order = pl.Series(ORDER, [number for number, _, _ in said], pl.Int64)
+    return pl.DataFrame(
+        [*(column for column in rows if column.name not in (LINE, received.name)), received, marks, order]
+    )
 
 
-def _check(
-    name: str, said: list[tuple[int, datetime, Statement]], mapping: Mapping, zone: str, into: Updates
-) -> None:
+def _check(name: str, said: list[_Said], mapping: Mapping, zone: str, into: Updates) -> None:
     table = TABLES[name]
     sent = {column for _, _, each in said for column in each.row} | {
         c.name for c in table.columns if c.required
     }
     written = {column: [each.row.get(column) for _, _, each in said] for column in sent}
     columns = [
-        _column(table[name], cells) for name, cells in written.items() if table[name].required or any(cells)
+        pl.Series(n, cells, pl.String) for n, cells in written.items() if table[n].required or any(cells)
     ]
     batch = pl.DataFrame([*columns, pl.Series(LINE, range(len(said)), pl.UInt32)])
     conventions = Conventions(table, "the message", lambda: [batch], {}, "dmy", mapping.decimal or ".")
@@ -96,25 +92,23 @@ def _check(
     for line, *fault in checked.problems.select("row", "column", "value", "reason", "action").iter_rows():
         into.faults.append(Fault(said[line][0] // 2, said[line][2].where, name, *fault))
 
-    def stamped(rows: pl.DataFrame, theirs: list[tuple[int, datetime, Statement]]) -> pl.DataFrame:
-        received = pl.Series("received_time", [time for _, time, _ in theirs], pl.Datetime("us", "UTC"))
-        marks = pl.Series(SENT, [_mark(each) for _, _, each in theirs], pl.String)
-        order = pl.Series(ORDER, [number for number, _, _ in theirs], pl.Int64)
-        stored = [column for column in rows if column.name not in (LINE, received.name)]
-        return pl.DataFrame([*stored, received.dt.convert_time_zone(zone), marks, order])
-
-    found = {name: stamped(checked.rows, [said[line] for line in checked.rows[LINE].to_list()])}
+    kept = [said[line] for line in checked.rows[LINE].to_list()]
+    found = {name: _stamped(checked.rows, kept, zone)}
+    if table is TABLE:
+        into.familiar.note([each.row for _, _, each in kept], checked.rows)
     if len(checked.unread):
         lost = sorted(set(range(len(said))) - set(checked.rows[LINE]))
-        found[UNREAD.name] = stamped(checked.unread, [said[line] for line in lost][: len(checked.unread)])
+        found[UNREAD.name] = _stamped(
+            checked.unread, [said[line] for line in lost][: len(checked.unread)], zone
+        )
     for kept_in, rows in found.items():
         if len(rows):
             into.tables[kept_in] = pl.concat([into.tables[kept_in], rows]) if kept_in in into.tables else rows
 
 
-def checked(messages: Sequence[Received], mapping: Mapping, zone: str) -> Updates:
-    updates = Updates()
-    by_table: dict[str, list[tuple[int, datetime, Statement]]] = {}
+def checked(messages: Sequence[Received], mapping: Mapping, zone: str, familiar: Familiar) -> Updates:
+    updates = Updates(familiar=familiar)
+    by_table: dict[str, list[_Said]] = {}
     for number, (received, statements) in enumerate(messages):
         # A withdrawal comes first, so that the same message can say what takes the row's place.
         for statement in statements:
@@ -123,5 +117,12 @@ def checked(messages: Sequence[Received], mapping: Mapping, zone: str) -> Update
             )
     for name in (name for name in TABLES if name in by_table):
         updates.read[name] += len(by_table[name])
-        _check(name, by_table[name], mapping, zone, updates)
+        said = by_table[name]
+        if (
+            name == TABLE.name
+            and (rows := familiar.rows([each.row for _, _, each in said], zone)) is not None
+        ):
+            updates.tables[name] = _stamped(rows, said, zone)
+        else:
+            _check(name, said, mapping, zone, updates)
     return updates

@@ -8,6 +8,7 @@ from typing import Protocol
 import polars as pl
 
 from periop.sources.hl7.checking import Fault, Updates, checked
+from periop.sources.hl7.familiar import Familiar
 from periop.sources.hl7.message import ERROR, REJECT, SIZE_LIMIT, Answer, Message, RefusalError, text_of
 from periop.sources.hl7.statements import Known, Row
 from periop.sources.hl7.translation import Translation, Translator
@@ -23,6 +24,7 @@ class Surroundings(Protocol):
     """What the workspace knows already."""
 
     zone: str | None
+    familiar: Familiar
 
     def has_stored(self, digest: str) -> bool: ...
     def known(self, patient_id: str) -> Known: ...
@@ -114,7 +116,10 @@ def interpret(
         outcomes.append(outcome)
 
     updates = checked(
-        [(o.received, o.translation.statements) for o in outcomes], mapping, around.zone or "UTC"
+        [(o.received, o.translation.statements) for o in outcomes],
+        mapping,
+        around.zone or "UTC",
+        around.familiar,
     )
     for fault in updates.faults:
         outcomes[fault.message].faults.append(fault)

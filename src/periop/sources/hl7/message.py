@@ -96,7 +96,7 @@ class Segments(list[Segment]):
     def first(self, *paths: str) -> str:
         """The first of these places that holds a value."""
         for name, *numbers in map(place, paths):
-            if (segment := self.one(name)) and (value := segment.get(*numbers)):  # type: ignore[arg-type]
+            if (segment := self.one(name)) and (value := segment.get(*numbers)):
                 return value
         return ""
 
@@ -111,7 +111,7 @@ class Message:
     def __init__(self, text: str) -> None:
         if not (header := _HEADER.match(text)) or len(set(header[1] + header[2])) <= len(header[2]):
             raise RefusalError("It does not begin with an MSH segment and its delimiters.", REJECT, 100)
-        self._bar, (component, repeat, self._escape, subcomponent, *_) = header[1], header[2]
+        self._bar, component, repeat, self._escape, subcomponent = list(header[1] + header[2][:4])
         self._marks = {"F": self._bar, "S": component, "R": repeat, "T": subcomponent, "E": self._escape}
         if sum(map(text.count, (self._bar, component, repeat, subcomponent, "\r"))) > PARTS_LIMIT:
             raise RefusalError(

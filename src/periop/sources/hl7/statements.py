@@ -66,9 +66,14 @@ class About:
     said: list[Statement] = field(default_factory=list)
     remembered: bool = False
     """Something was kept for a later message, even if no row came of it yet."""
+    _keys: set[tuple[object, ...]] = field(default_factory=set)
 
     def say(self, table: str, where: str, row: Row, *, withdrawn: bool = False) -> None:
         row = row | ({"record_id": f"{FED}{row['record_id']}"} if row.get("record_id") else {})
+        # A result listed twice is one result. Two doses with numbers of their own are two.
+        if (key := (table, *row.items(), withdrawn, table == "medications" and where)) in self._keys:
+            return
+        self._keys.add(key)
         self.said.append(Statement(table, {"patient_id": self.patient_id} | row, where, withdrawn))
         # The row that is taken back may have come under an ID that has since been merged into this one.
         for old in self.known.get("merged", []) if withdrawn and "patient_id" not in row else ():

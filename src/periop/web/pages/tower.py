@@ -108,7 +108,7 @@ def _charts(visit: Visit, watch: dict[str, Any]) -> list["Chart"]:
     )
     charts = []
     for (number,), rows in stored.partition_by("model", as_dict=True).items():
-        forecast = (theatre and theatre.models.get(number)) or workspace.tower_forecast(number)  # type: ignore[arg-type,call-overload]
+        forecast = (theatre and theatre.models.get(number)) or workspace.tower_forecast(number)
         title = f"Risk of {outcome_title(forecast.outcome)}" + " (simulated)" * forecast.simulated
         charts.append(trajectory_chart(rows, readings, forecast.threshold, title))
     return charts or [vitals_chart(readings)]
