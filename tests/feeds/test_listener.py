@@ -150,7 +150,7 @@ def test_killed_at_random_moments_it_loses_and_doubles_nothing(tmp_path):
                 del in_flight[patient]
                 started.set()
 
-    for _ in range(2):
+    for _ in range(3):
         with server(tmp_path / "fed") as (process, port), ThreadPoolExecutor(3) as pool:
             started = threading.Event()
             for patient in acknowledged:

@@ -22,14 +22,13 @@ class Frames:
     def add(self, data: bytes) -> list[bytes]:
         whole = []
         for piece in _MARKS.split(data):
-            if piece == _END and self._held.strip():
-                whole.append(bytes(self._held))
-            # Word processors put the start byte in notes, so it begins a frame only before a header.
             if piece == _END:
+                whole.append(bytes(self._held))
                 self._held.clear()
             elif len(self._held) <= SIZE_LIMIT:
                 seen = max(0, len(self._held) - 8)
                 self._held += piece
+                # Word processors put the start byte in notes, so it begins a frame only before a header.
                 if restart := _HEADER.search(self._held, seen):
                     del self._held[: restart.start() + 1]
         return whole

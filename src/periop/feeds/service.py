@@ -23,9 +23,8 @@ from periop.store.tower import watches
 from periop.workspace import Workspace
 
 _GATHERING = 0.05
-"""Seconds between the first of a burst of messages and the pass that scores them."""
-_BETWEEN_PASSES, _BETWEEN_AUDITS = 0.15, 3
-"""Seconds. A pass costs much the same for one room as for all, and the listener needs its turn."""
+"""Seconds between the first of a burst of messages and the pass that scores them all."""
+_BETWEEN_AUDITS = 3
 AUDITED_WITHIN = timedelta(minutes=4)
 _COMPACT_AT_ENTRIES, _COMPACT_AT_SECONDS = 500, 600
 
@@ -79,10 +78,10 @@ class Service:
             self.failing.add(doing)
 
     def _watch(self) -> None:
-        scored = audited = 0.0
+        audited = 0.0
         while not self._stopping.is_set():
             if self.intake.arrived.wait(1):
-                time.sleep(max(_GATHERING, scored + _BETWEEN_PASSES - time.monotonic()))
+                time.sleep(_GATHERING)
             self.intake.arrived.clear()
             self._attempt("Scoring", self.tower.score)
             scored, theatre = time.monotonic(), self.tower.theatre
