@@ -59,6 +59,10 @@ class Alerter:
                 )
         self._runs[key] = seen.holds, since, settled or due
 
+    def close(self, connection: sa.Connection, surgery_id: str, time: datetime) -> None:
+        theirs = alerts.c.ended.is_(None) & (alerts.c.surgery_id == surgery_id)
+        connection.execute(alerts.update().where(theirs).values(ended=time))
+
     def keep(self, connection: sa.Connection, going_on: Collection[str], now: datetime) -> None:
         """Ends the alerts of every other operation."""
         self._runs = {key: run for key, run in self._runs.items() if key[0] in going_on}

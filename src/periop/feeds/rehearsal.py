@@ -29,7 +29,7 @@ def next_morning(workspace: Workspace | None) -> datetime:
 
 
 def keep_up(service: Service, moment: datetime, behind: timedelta = _AHEAD) -> None:
-    """Waits for the tower, so that a fast replay raises the alerts that a slow one would."""
+    """Waits for the tower, so that even the fastest replay has its prophylaxis checked every few minutes."""
     while not (
         (theatre := service.tower.theatre)
         and moment - min(theatre.time, theatre.audited + AUDITED_WITHIN) <= behind

@@ -206,7 +206,10 @@ class Tower:
                     forecasts, {o.surgery_id for o in operations if o.leads}
                 ):
                     self._alerter.see(connection, sighting)
-                if names != self._going_on:
+                closures = moments.filter(occasion=tables.CLOSURE)["surgery_id", "time"].rows()
+                for surgery_id, time in closures:
+                    self._alerter.close(connection, surgery_id, time)
+                if closures or names != self._going_on:
                     self._alerter.keep(connection, names, now)
         self._through, self._going_on = now, names
         self.watched.keep(snapshot.same_people(each.patient_id for each in unfinished))
