@@ -83,7 +83,7 @@ def measure() -> list[Row]:
     shared = _as_tsfresh(pool, 60)
     for name, values in shared.items():
         _agree(values, tsfresh[name])
-    note = f"periop works out all its {len(pool)} features; tsfresh, the {len(shared)} that both define alike."
+    note = f"periop works out all {len(pool)} features; tsfresh, the {len(shared)} that both define alike."
     run = partial(signals.feature_pool, windows["60"])
     return [
         *rows,
