@@ -73,6 +73,6 @@ def measure():
                 )
 
             ours = f"Python {timed(in_python, 1)[1]:.1f} s; command {timed(as_command, 0)[1]:.1f} s"
-            method = "Simulated. Import and the three results; the command also starts Python and writes the report."
+            method = "Simulated. Import and three results; the command also starts up and writes the report."
             rows.append(Row("speed", f"The main job on {shape}", ours, "", "", "", None, method))
     return rows

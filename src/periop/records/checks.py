@@ -17,7 +17,7 @@ from periop.records.problems import KEPT, LEFT_EMPTY, LINE, SET_ASIDE
 from periop.records.schema import PRECISION, UNREAD, Column, Table, precision_of
 from periop.terms.doses import dose_unit
 
-NOTE_LIMIT = 16 * 2**20
+NOTE_LIMIT = 16_000_000
 
 _SCIENTIFIC = r"^\d(?:[.,]\d+[eE]\+?|[eE]\+)\d+$"
 _CLOCK_ONLY = r"(?i)^\d\d?[:h]\d\d(?::\d\d)?(?: ?[ap]m)?$"
@@ -121,7 +121,7 @@ class Checker:
 
     def _prose(self, column: Column, values: pl.Series, faults: Faults) -> dict[str, pl.Series]:
         long = values.str.len_bytes() > NOTE_LIMIT
-        faults.add(long, column.name, f"is longer than the limit of {NOTE_LIMIT >> 20} MiB", SET_ASIDE)
+        faults.add(long, column.name, f"is longer than the limit of {NOTE_LIMIT // 10**6} MB", SET_ASIDE)
         return {column.name: values}
 
     def _time(self, column: Column, values: pl.Series, faults: Faults) -> dict[str, pl.Series]:

@@ -100,8 +100,7 @@ def read_phrases(path: Path) -> Taught:
 
 
 def _read_text(path: Path) -> str:
-    if path.stat().st_size > 4 * periop.notes.reader.LONGEST_NOTE:
-        raise InputError(
-            f"{path.name} is too long for one note. The limit is {periop.notes.reader.LONGEST_NOTE:,} characters."
-        )
+    longest = periop.notes.reader.LONGEST_NOTE
+    if path.stat().st_size > 4 * longest:
+        raise InputError(f"{path.name} is too long for one note. The limit is {longest:,} characters.")
     return decoded(path.read_bytes(), path.name)
