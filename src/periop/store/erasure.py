@@ -130,10 +130,10 @@ def erase(store: Store, patient_id: str, record: Callable[[sa.Connection, str], 
         if not replaced and not erased:
             raise InputError("No record has that patient ID. Zeros at its start count.")
         batch.publish(connection, {})
-        for path, file in replaced.items():
+        for path, rewritten in replaced.items():
             connection.execute(catalogue.files.delete().where(catalogue.files.c.path == path))
-            if file:
-                connection.execute(catalogue.files.insert().values(asdict(file)))
+            if rewritten:
+                connection.execute(catalogue.files.insert().values(asdict(rewritten)))
         connection.execute(markers.delete().where(markers.c.marker.in_(theirs)))
         connection.execute(markers.insert(), [{"marker": marker} for marker in theirs])
         record(connection, theirs[0])
