@@ -165,6 +165,7 @@ def measure() -> list[Row]:
             f"One model, of the default method; {OPERATIONS:,} operations stored, and as many imported. "
             f"All {len(stored):,} "
             f"forecasts equalled the batch ones to {max(apart, 1e-16):.0e}. "
+            "The slowest messages come while the app works out the queue again, in the same process. "
             f"The server used {used:.0f} processor seconds, and the load average was {load:.1f}.",
         )
     ]

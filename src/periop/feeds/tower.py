@@ -93,6 +93,7 @@ class Tower:
         self._audited, self._going_on = self._through - _MINUTE, {""}
         self._prophylaxis: dict[str, dict[str, Any]] = {}
         self.theatre: Theatre | None = None
+        self._read_settings()
 
     def _moments(
         self, operations: list[Operation], news: Set[str], now: datetime

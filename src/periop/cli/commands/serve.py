@@ -1,5 +1,6 @@
 """`periop serve`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -69,6 +70,7 @@ def serve(
             timezone=timezone,
             clock=clock,
         )
+        gc.freeze()  # else each full collection walks the libraries just loaded, and stalls the feed
     elif hl7_allow or mapping or timezone or replay:
         raise typer.BadParameter("--hl7-allow, --mapping, --timezone and --replay go with --hl7-port")
 
