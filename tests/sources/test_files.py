@@ -13,6 +13,7 @@ from polars.testing import assert_frame_equal
 
 import periop
 from periop import InputError
+from periop.sources import delimited
 
 TABLES = {
     "surgeries": [
@@ -235,6 +236,15 @@ def test_a_unit_after_a_value_fills_the_unit_column_and_may_not_contradict_it(lo
     workspace = load(measurements="patient_id,time,name,value,unit\n" + "\n".join(rows))
     assert workspace.table("measurements").select("value", "unit").rows() == [(88, "umol/L"), (1.4, "mg/dL")]
     assert workspace.problems()["row"].to_list() == [4]
+
+
+@pytest.mark.parametrize("size", [1, 7, 30, 1000])
+def test_where_a_large_file_is_cut_into_blocks_changes_nothing(load, monkeypatch, size):
+    monkeypatch.setattr(delimited, "_BLOCK", size)
+    rows = 'p,2026-04-03,"CT,\n""urgent""\n\nabdomen"\n\n\np,soon,MRI\n\np,2026-04-05,5" drain\np,later,US'
+    workspace = load(orders="Title\n\n" + ORDERS + rows)
+    assert workspace.table("orders")["name"].to_list() == ['CT,\n"urgent"\n\nabdomen', '5" drain']
+    assert workspace.problems()["row"].to_list() == [7, 10]
 
 
 def test_stray_quotes_stay_text(load):

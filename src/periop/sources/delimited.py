@@ -21,9 +21,10 @@ from periop.records.checks import NOTE_LIMIT
 from periop.records.marks import OVERFLOW
 from periop.records.problems import LINE
 from periop.records.text import encoding_of
-from periop.sources.sheets import Sheet, header_score
+from periop.sources.sheets import Sheet, first_line, header_score
 
 UNPACKED_LIMIT = 64 * 2**30
+_BLOCK = 16 * 2**20
 _CHUNK = 2**20
 _TITLE_ROWS = 50
 
@@ -69,25 +70,42 @@ class Delimited(Sheet):
     scratch: Path = field(kw_only=True)
     requoted: bool = field(default=False, kw_only=True)
 
-    def scan(self) -> None:
+    def _scanned(self, source: Path | bytes, first_row: int = 1) -> pl.LazyFrame:
         # Blank headers at the end belong with the overflow, so that a shifted row is still noticed.
         names = [name or f"_blank{i}" for i, name in enumerate(self.columns)]
         beyond = [f"{OVERFLOW}{i}" for i in range(3)]
-        self.cells = (
+        return (
             pl.scan_csv(
-                self.path,
+                source,
                 has_header=False,
                 separator=self.separator,
                 schema=dict.fromkeys([*names, *beyond], pl.String),
                 truncate_ragged_lines=True,
                 row_index_name=LINE,
-                row_index_offset=1,
+                row_index_offset=first_row,
                 glob=False,
             )
-            .filter(pl.col(LINE) > self.header_row)
             .with_columns(pl.coalesce(beyond).alias(OVERFLOW))
             .drop(beyond)
         )
+
+    def scan(self) -> None:
+        self.cells = self._scanned(self.path).filter(pl.col(LINE) > self.header_row)
+
+    def _blocks(self, after: int) -> Iterator[pl.DataFrame]:
+        """The rows past row `after`. Given the path, Polars would keep the whole file mapped in memory."""
+        read = 0
+        with self.path.open("rb") as file:
+            while block := file.read(_BLOCK):
+                # A first line of our own stands for the rows before, so that no block starts blank.
+                parts, quotes = [b"x\n" if read else b"", block], block.count(b'"') if b'"' in block else 0
+                limit = file.tell() + 4 * NOTE_LIMIT
+                while (len(parts) == 2 or quotes % 2) and file.tell() < limit and (line := file.readline()):
+                    parts.append(line)
+                    quotes += line.count(b'"')
+                rows = self._scanned(b"".join(parts), read or 1).collect()
+                yield rows.filter(pl.col(LINE) > max(after, read))
+                read = rows[LINE][-1]
 
     def requote(self) -> None:
         """Rewrites loose quoting (5" wound, or a space before a quote) in the strict form."""
@@ -111,16 +129,17 @@ class Delimited(Sheet):
         self.scan()
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        done = 0
-        try:
-            for batch in super().batches():
-                done = batch[LINE][-1] if len(batch) else done
-                yield batch
-        except InputError:
-            if self.requoted:
-                raise
-            self.requote()
-            yield from (batch.filter(pl.col(LINE) > done) for batch in super().batches())
+        done = self.header_row
+        while True:
+            try:
+                for batch in self._blocks(done):
+                    done = batch[LINE][-1] if len(batch) else done
+                    yield batch
+                return
+            except pl.exceptions.PolarsError as error:
+                if self.requoted:
+                    raise InputError(f"{self.origin} could not be read: {first_line(error)}") from error
+                self.requote()
 
     def lazy(self) -> pl.LazyFrame:
         for batch in self.batches():

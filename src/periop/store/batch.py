@@ -6,6 +6,7 @@ import itertools
 import os
 from dataclasses import asdict, replace
 from pathlib import Path
+from threading import Lock
 from typing import Any
 from uuid import uuid4
 
@@ -18,6 +19,10 @@ from periop.store import catalogue
 from periop.store.database import Store
 from periop.store.snapshot import Batch, File, Snapshot, merged_settings
 from periop.store.spans import span
+
+_ROW_BITS = 40
+BATCH_OF_ROW = pl.col(ROW) // 2**_ROW_BITS
+"""The batch that stored a row, which its number begins with."""
 
 
 def _sync(folder: Path) -> None:
@@ -40,7 +45,7 @@ class NewBatch:
         self._folder = Path("data") / f"{self.id:06}-{uuid4().hex[:8]}"
         self._files: list[File] = []
         self._saved = itertools.count()
-        self._next_row = self.id << 40
+        self._next_row, self._numbering = self.id << _ROW_BITS, Lock()
 
     def _entry(self, summary: dict[str, Any]) -> Batch:
         return Batch(self.id, times.now().isoformat(timespec="seconds"), self.kind, self.settings, summary)
@@ -76,8 +81,9 @@ class NewBatch:
 
     def add(self, table: str, shard: int, rows: pl.DataFrame) -> None:
         """Stores rows under new row numbers."""
-        numbers = pl.int_range(self._next_row, self._next_row + len(rows), dtype=pl.UInt64)
-        self._next_row += len(rows)
+        with self._numbering:
+            first, self._next_row = self._next_row, self._next_row + len(rows)
+        numbers = pl.int_range(first, first + len(rows), dtype=pl.UInt64)
         self.write(table, shard, rows.select(pl.exclude("^_.*$")).with_columns(numbers.alias(ROW)))
 
     def retire(self, table: str, shard: int, numbers: pl.Series) -> None:

@@ -1,6 +1,7 @@
 """Merging checked rows into a batch: what is new, what corrects a stored row, and what is already there."""
 
 from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from periop.records.problems import KEPT, SET_ASIDE
 from periop.records.procedures import Choice, operations_among
 from periop.records.schema import UNREAD
 from periop.records.source import Source
-from periop.store.batch import NewBatch
+from periop.store.batch import BATCH_OF_ROW, NewBatch
 from periop.store.snapshot import WHOLE
 from periop.store.staging import Staged
 from periop.store.tally import Tally
@@ -46,7 +47,7 @@ class Merger:
         """One file. Files are merged in turn, so overlapping ones add nothing twice."""
         table = source.checker.table
         tally, staged, unread = Tally(table.name, source.origin), Staged(self._scratch), []
-        withdrawn, barred, resent, matched = [], 0, False, False
+        withdrawn, barred, resent = [], 0, False
         for checked in source.batches():
             tally.read += checked.read
             admitted = self._admitted(checked.rows)
@@ -61,36 +62,23 @@ class Merger:
                 staged.add(shard, rows)
             progress(tally.read)
 
-        for shard in staged.shards:
-            rows = source.finished(staged.take(shard))
-            steps = [partial(identity.distinct, table), partial(self._related, table, shard)]
-            if source.operations:
-                steps.insert(1, partial(self._operations, source.operations))
-            for step in steps:
-                sifted = step(rows, source.origin)
-                self.problems.append(sifted.problems)
-                tally.set_aside += sifted.set_aside
-                tally.duplicates += sifted.duplicates
-                if step is steps[0] and sifted.set_aside and table.name != "labels":
-                    key = list(table.key or ("patient_id", "record_id"))
-                    clashing = rows.drop_nulls(key).join(sifted.rows, on=key, how="anti")
-                    unread.append(source.checker.as_unread(clashing))
-                rows = sifted.rows
-            matched = matched or self._any_operated(table, shard, rows)
-            if MISDATED in rows.columns:
-                unread.append(_nothing_placed(rows.drop_nulls(MISDATED), source.checker.zone))
-            if table.name == "surgeries" and not source.operations:
-                self._replace_coded(rows, tally)
-            changes = self.store(table, shard, rows, source.checker.sent)
-            tally.kept += len(changes.added)
-            tally.corrected += changes.corrected
-            tally.duplicates += len(rows) - len(changes.added)
-            self._forget_unread(table, shard, rows, None if resent else changes.added)
+        def merge(shard: int) -> tuple[Tally, bool]:
+            return self._merge(source, shard, source.finished(staged.take(shard)), unread, resent)
+
+        # Shards share no rows, and two at a time keep memory small.
+        with ThreadPoolExecutor(2) as threads:
+            merged = list(threads.map(merge, staged.shards))
+        for part, _ in merged:
+            tally.add(part)
         self._remember_unread(unread)
         if withdrawn:
             self._withdraw(table, pl.concat(withdrawn), tally)
 
-        if tally.kept and not matched and "surgeries" in self.batch.view().counts:
+        if (
+            tally.kept
+            and not any(matched for _, matched in merged)
+            and "surgeries" in self.batch.view().counts
+        ):
             tally.notices.append("no patient here has an operation; check that patient_id is written alike")
         if barred:
             tally.notices.append(f"{barred:,} rows of erased patients were set aside, and are not listed")
@@ -100,6 +88,37 @@ class Merger:
             f"{name} is midnight on every row, so it was read as dates" for name in source.dates
         ]
         return tally
+
+    def _merge(
+        self, source: Source, shard: int, rows: pl.DataFrame, unread: list[pl.DataFrame], resent: bool
+    ) -> tuple[Tally, bool]:
+        """One shard of a file: its counts, and whether any of its patients has an operation."""
+        table = source.checker.table
+        tally = Tally(table.name, source.origin)
+        steps = [partial(identity.distinct, table), partial(self._related, table, shard)]
+        if source.operations:
+            steps.insert(1, partial(self._operations, source.operations))
+        for step in steps:
+            sifted = step(rows, source.origin)
+            self.problems.append(sifted.problems)
+            tally.set_aside += sifted.set_aside
+            tally.duplicates += sifted.duplicates
+            if step is steps[0] and sifted.set_aside and table.name != "labels":
+                key = list(table.key or ("patient_id", "record_id"))
+                clashing = rows.drop_nulls(key).join(sifted.rows, on=key, how="anti")
+                unread.append(source.checker.as_unread(clashing))
+            rows = sifted.rows
+        matched = self._any_operated(table, shard, rows)
+        if MISDATED in rows.columns:
+            unread.append(_nothing_placed(rows.drop_nulls(MISDATED), source.checker.zone))
+        if table.name == "surgeries" and not source.operations:
+            self._replace_coded(rows, tally)
+        changes = self.store(table, shard, rows, source.checker.sent)
+        tally.kept += len(changes.added)
+        tally.corrected += changes.corrected
+        tally.duplicates += len(rows) - len(changes.added)
+        self._forget_unread(table, shard, rows, None if resent else changes.added)
+        return tally, matched
 
     def _any_operated(self, table: Table, shard: int, rows: pl.DataFrame) -> bool:
         if table.name in _UNSPLIT:
@@ -219,7 +238,7 @@ class Merger:
         for number in view.shards_of(UNREAD.name):
             if shard not in (WHOLE, number):
                 continue
-            earlier = pl.col(ROW) // 2**40 < self.batch.id
+            earlier = self.batch.id > BATCH_OF_ROW
             old = view.stored(UNREAD.name, number).filter(earlier, pl.col("table") == table.name)
             subject = pl.col(table.subject) if table.subject else pl.lit(None, pl.String)
             time = pl.col(table.time) if table.time else pl.lit(None, old.schema["time"])

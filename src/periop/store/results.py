@@ -1,6 +1,7 @@
 """Each job's result for each shard, kept with the state and rules behind it, and brought up to date."""
 
 import hashlib
+import io
 import json
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -55,19 +56,21 @@ def _load(path: Path, job: Job) -> tuple[pl.DataFrame, State] | None:
     return None
 
 
-def _save(path: Path, job: Job, rows: pl.DataFrame, state: State) -> None:
+def _save(path: Path, job: Job, rows: pl.DataFrame, state: State) -> pl.DataFrame:
+    """Returns the rows as read back, which no longer hold on to the shard's buffers of text."""
+    written = io.BytesIO()
+    rows.write_parquet(
+        written, compression="lz4", metadata={"rules": _stamp(job), "state": json.dumps(asdict(state))}
+    )
+    content = written.getvalue()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(uuid4().hex)
     try:
-        with draft.open("w+b") as file:
-            rows.write_parquet(
-                file, compression="lz4", metadata={"rules": _stamp(job), "state": json.dumps(asdict(state))}
-            )
-            file.seek(0)
-            file.write(hashlib.file_digest(file, "sha256").digest())
+        draft.write_bytes(content + hashlib.sha256(content).digest())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+    return pl.read_parquet(content)
 
 
 def up_to_date(jobs: Sequence[Job], fresh: bool, snapshot: Snapshot, shard: int) -> list[pl.DataFrame]:
@@ -92,8 +95,7 @@ def up_to_date(jobs: Sequence[Job], fresh: bool, snapshot: Snapshot, shard: int)
                 rows = pl.concat([rows, job.work(subset)], how="vertical_relaxed")
         if "surgery_id" in rows.columns:
             rows = rows.join(operated.select("surgery_id"), on="surgery_id", maintain_order="right")
-        _save(path, job, rows, now)
-        return rows
+        return _save(path, job, rows, now)
 
     # A job's many small steps cannot each fill the cores, but jobs side by side can.
     with ThreadPoolExecutor(pl.thread_pool_size()) as threads:

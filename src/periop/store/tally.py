@@ -16,3 +16,7 @@ class Tally:
     corrected: int = 0
     """Those of the rows kept that replaced a stored row."""
     notices: list[str] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        for name in ("read", "kept", "set_aside", "duplicates", "corrected", "notices"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))

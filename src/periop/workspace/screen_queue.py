@@ -9,7 +9,7 @@ import polars as pl
 from periop.infections import decisions
 from periop.infections.labels import last_labelled
 from periop.infections.queue import Screen, ordered
-from periop.records.identity import ROW
+from periop.store.batch import BATCH_OF_ROW
 from periop.store.snapshot import WHOLE
 from periop.workspace.reviewing import Reviewing
 
@@ -49,7 +49,7 @@ class ScreenQueue(Reviewing):
                 b.id: datetime.fromisoformat(b.created).astimezone(zone).date() for b in snapshot.batches
             }
             labels = snapshot.stored("labels", WHOLE)
-        imported = (pl.col(ROW) // 2**40).replace_strict(dates, default=None, return_dtype=pl.Date)
+        imported = BATCH_OF_ROW.replace_strict(dates, default=None, return_dtype=pl.Date)
         return last_labelled(labels.with_columns(labelled_on=imported))
 
     def _standing(self, queue: pl.DataFrame) -> pl.DataFrame:
