@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import polars as pl
@@ -42,6 +42,15 @@ class Merger:
         self.batch, self._scratch = batch, scratch
         self._numbers, self._before = batch.view().numbers, batch.view().context
         self.problems: list[pl.DataFrame] = []
+        # Every later table is checked against these two.
+        self._operated, self._deaths = cache(self._read_operated), cache(self._read_deaths)
+
+    def _read_operated(self, shard: int) -> pl.Series:
+        return self.batch.view().stored("surgeries", shard)["patient_id"]
+
+    def _read_deaths(self, shard: int) -> pl.DataFrame:
+        patients = self.batch.view().stored("patients", shard).drop_nulls("death_time")
+        return patients.select("patient_id", _died=times.latest("death_time"))
 
     def add(self, source: Source, progress: Callable[[int], None]) -> Tally:
         """One file. Files are merged in turn, so overlapping ones add nothing twice."""
@@ -70,6 +79,9 @@ class Merger:
             merged = list(threads.map(merge, staged.shards))
         for part, _ in merged:
             tally.add(part)
+        if table.key:
+            self._operated.cache_clear()
+            self._deaths.cache_clear()
         self._remember_unread(unread)
         if withdrawn:
             self._withdraw(table, pl.concat(withdrawn), tally)
@@ -123,8 +135,8 @@ class Merger:
     def _any_operated(self, table: Table, shard: int, rows: pl.DataFrame) -> bool:
         if table.name in _UNSPLIT:
             return True
-        operated = self.batch.view().stored("surgeries", shard)["patient_id"]
-        return rows["patient_id"].is_in(operated.implode()).any()
+        operated = self._operated(shard).implode()
+        return any(part["patient_id"].is_in(operated).any() for part in (rows.head(1000), rows))
 
     def split(self, table: Table, rows: pl.DataFrame) -> dict[int, pl.DataFrame]:
         return {WHOLE: rows} if table.name in _UNSPLIT else self._numbers.by_shard(rows)
@@ -196,10 +208,7 @@ class Merger:
             return identity.Distinct(rows.filter(known), strays, set_aside=len(strays))
         if not table.time or not view.shards_of("patients"):
             return identity.Distinct(rows, problems.joined([]))
-        deaths = pl.concat(
-            view.stored("patients", number).select("patient_id", _died=times.latest("death_time"))
-            for number in (view.shards_of("patients") if shard == WHOLE else [shard])
-        ).drop_nulls()
+        deaths = pl.concat(map(self._deaths, view.shards_of("patients") if shard == WHOLE else [shard]))
         late = rows.join(deaths, on="patient_id").filter(pl.col(table.time) > pl.col("_died"))
         value = pl.col(table.time).dt.strftime("%Y-%m-%d %H:%M")
         reason = "is after the patient's death"
