@@ -114,16 +114,17 @@ def _growth(texts: list[str]) -> Row:
     ratios = []
     for unit in units:
         small, large = ((unit * (size // len(unit) + 1))[:size] for size in (500_000, 2_000_000))
-        ratios.append(_seconds(partial(find_all, [large]), 3) / _seconds(partial(find_all, [small]), 3))
-    method = "The worst of prose, one list, HTML, RTF, unclosed tags, emoji and one word. Linear is 4x."
+        fastest = [min(_seconds(partial(find_all, [note]), 1) for _ in range(7)) for note in (small, large)]
+        ratios.append(fastest[1] / fastest[0])
+    method = "The worst of prose, a list, HTML, RTF, unclosed tags, emoji and one word; fastest of seven."
     return Row(
         "speed",
         "Reading one 2 MB note",
         "",
         "a note of 0.5 MB",
         f"{max(ratios):.1f}x the time",
-        "linear",
-        max(ratios) < 7,
+        "linear: 4x, give or take a quarter",
+        max(ratios) <= 5,
         method,
     )
 

@@ -2,6 +2,7 @@
 # ruff: noqa: E501
 
 import csv
+from pathlib import Path
 
 import pytest
 from tiny import rows_of
@@ -10,26 +11,7 @@ from periop import InputError
 from periop.prophylaxis import audit_survey
 
 # Each regimen of Table 4, with the facts that Table 2 needs to decide it.
-TABLE_4 = """
-drugs                      | lengths     | wound_class | beta_lactam_allergy | category | class
-cefazolin                  | SP1 SP2     |             |                     |          | A
-cefoxitin                  | SP1 SP2     | 2           |                     |          | A
-cefuroxime + metronidazole | SP2         | 2           |                     |          | A
-cefazolin                  | SP3         |             |                     |          | B
-cefazolin + metronidazole  | SP3         | 2           |                     |          | B
-cefoxitin                  | SP3         | 2           |                     |          | B
-clindamycin                | SP3         | 1           | yes                 |          | B
-ciprofloxacin              | SP3         | 2           |                     | PRST     | B
-cefazolin + gentamicin     | SP1 SP2     |             |                     |          | C
-cefazolin + gentamicin     | SP3         |             |                     |          | D
-cefoxitin + gentamicin     | SP3         |             |                     |          | D
-cefoxitin                  | SP3         | 1           |                     |          | D
-cephalexin                 | SP3         |             |                     |          | D
-ampicillin-sulbactam       | SP2 SP3     |             |                     |          | E
-ceftriaxone                | SP2 SP3     |             |                     |          | E
-ceftazidime                | SP2 SP3     |             |                     |          | E
-amikacin                   | SP3         |             |                     |          | E
-"""
+TABLE_4 = Path(__file__).with_name("table_4.txt").read_text()
 
 
 @pytest.fixture
