@@ -18,7 +18,7 @@ from periop.store import Snapshot, aliases, feed, journal
 from periop.store.erasure import Erased
 from periop.store.journal import STORED
 from periop.workspace import Workspace
-from periop.workspace.feeding import stored_operations
+from periop.workspace.feed_grounds import stored_operations
 
 REPLAY, SIMULATED = "periop replay", "simulated"
 """What a replay calls itself in MSH-3, and in MSH-4 if its patients are invented."""

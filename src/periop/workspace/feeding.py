@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import polars as pl
 import sqlalchemy as sa
 
-from periop.errors import InputError
 from periop.records import TABLES, times
 from periop.records.updates import ORDER, SENT, sent_mark
 from periop.records.versions import FILED_UNDER
@@ -18,25 +16,8 @@ from periop.store import Snapshot, aliases, feed, journal
 from periop.store.batch import NewBatch
 from periop.store.compaction import compact
 from periop.store.tower import frame
+from periop.workspace.feed_grounds import require_clock
 from periop.workspace.importing import Importing, ImportSummary, settings_from
-
-if TYPE_CHECKING:
-    from periop.sources.hl7.statements import Row
-
-
-def require_clock(settings: dict[str, object]) -> None:
-    if "timezone" not in settings and settings.get("clock") == "wall":
-        raise InputError(
-            "This workspace's times have no zone, so messages cannot be put in order with them. "
-            "Give the hospital's zone, such as --timezone America/New_York."
-        )
-
-
-def stored_operations(snapshot: Snapshot, patient_id: str) -> dict[str, Row]:
-    """A patient's exactly timed operations, with their times as a message's are written."""
-    written = pl.col("incision_time", "closure_time").dt.convert_time_zone("UTC").dt.strftime("%FT%T%.fZ")
-    rows = snapshot.patient(patient_id)["surgeries"].filter(times.is_exact("incision_time"))
-    return {row.pop("surgery_id"): row for row in rows.select("surgery_id", written).to_dicts()}
 
 
 class Feeding(Importing):

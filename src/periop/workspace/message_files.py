@@ -24,7 +24,7 @@ from periop.store.erasure import Erased
 from periop.store.snapshot import WHOLE
 from periop.store.tally import Tally
 from periop.store.updating import Updater
-from periop.workspace.feeding import require_clock, stored_operations
+from periop.workspace.feed_grounds import require_clock, stored_operations
 from periop.workspace.importing import Importing, ImportSummary, settings_from, unknown_in
 
 _AT_ONCE = 10_000
