@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,11 @@ if TYPE_CHECKING:
 
 DEFAULT_WORKSPACE = Path("periop-workspace")
 _SUFFIXES = (".csv", ".xlsx", ".parquet", ".json", ".html")
+
+
+class Language(StrEnum):
+    EN = "en"
+    PT = "pt"
 
 
 def known_format(path: Path | None) -> Path | None:

@@ -28,7 +28,7 @@ _LONGEST_OPERATION = timedelta(days=3)
 
 @dataclass(frozen=True)
 class Checked:
-    """One batch of a file. `read` equals the rows kept plus `set_aside`."""
+    """One batch of a file. `read` counts the rows set aside too."""
 
     rows: pl.DataFrame
     problems: pl.DataFrame
@@ -36,10 +36,6 @@ class Checked:
     read: int
     withdrawn: pl.DataFrame | None = None
     """Those of the rows set aside whose events did not happen."""
-
-    @property
-    def set_aside(self) -> int:
-        return self.read - len(self.rows)
 
 
 @dataclass

@@ -92,13 +92,6 @@ class Forecasting(Shards):
         with self._passes() as passes:
             return main_dataset(*passes, outcome, window)
 
-    def forecast_answers(self, outcome: str) -> pl.DataFrame:
-        """Each operation's `answer` for an outcome: yes, no, excluded or cannot assess."""
-        from periop.forecasts.examples import answered
-
-        with self._passes() as (each_shard, _):
-            return answered(each_shard, outcome).select("surgery_id", "answer")
-
     def trajectory_sections(self, model: ModelFile, scored: pl.DataFrame) -> list[Section]:
         """A page for `predict_forecast`'s rows: the highest risks, each drawn over its vital signs."""
         from periop.forecasts import forecast_of

@@ -7,13 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from periop.cli.options import Language
+
 if TYPE_CHECKING:
     from periop.demo import Hospital
-
-
-class Language(StrEnum):
-    EN = "en"
-    PT = "pt"
 
 
 class Labels(StrEnum):

@@ -1,12 +1,11 @@
 """`periop notes`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from periop.cli.options import DEFAULT_WORKSPACE, OutputOption, WorkspaceOption, opened
+from periop.cli.options import DEFAULT_WORKSPACE, Language, OutputOption, WorkspaceOption, opened
 
 if TYPE_CHECKING:
     import polars as pl
@@ -14,11 +13,6 @@ if TYPE_CHECKING:
     from periop.notes.lexicon import Taught
 
 _SHOWN = 40
-
-
-class Language(StrEnum):
-    EN = "en"
-    PT = "pt"
 
 
 def notes(
